@@ -1,0 +1,31 @@
+find_package(Catch2 CONFIG REQUIRED)
+include(Catch)
+
+add_library(shardplan_test_support INTERFACE)
+target_include_directories(shardplan_test_support INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(shardplan_test_support INTERFACE shardplan_flags Catch2::Catch2WithMain)
+# Tests spend their time in the rooms; optimising their own code only slows the build.
+target_compile_options(shardplan_test_support INTERFACE -O0)
+
+# add_room_tests(FOLDER targets...) builds tests/FOLDER as the program <its last name>_test.
+function(add_room_tests folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name}_test ${sources})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(${name}_test PRIVATE shardplan_test_support ${ARGN})
+  catch_discover_tests(${name}_test TEST_PREFIX "${name}: ")
+endfunction()
+
+add_room_tests(base room::base)
+add_room_tests(device_matrix room::device_matrix)
+add_room_tests(planner/solver room::solver hwy::hwy)
+add_room_tests(planner/graph room::import)
+add_room_tests(planner/rules room::rules)
+add_room_tests(planner/import room::import nlohmann_json::nlohmann_json)
+add_room_tests(planner/cost room::cost)
+add_room_tests(planner/plan room::search room::import)
+add_room_tests(planner/search room::search room::import)
