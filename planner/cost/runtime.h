@@ -1,0 +1,37 @@
+// What executes a plan, and the optimizer that it runs.
+#pragma once
+
+#include <cstdint>
+
+namespace shardplan {
+
+enum class Runtime : uint8_t { kTorch, kMegatron };
+enum class Optimizer : uint8_t { kAdam, kMomentum, kSgd };
+
+struct RuntimeTraits {
+  // The share of background traffic that is free. The rest slows the compute beside it, because
+  // collectives take cores and memory bandwidth.
+  double overlap = 0;
+  // Gradients are accumulated and reduced in this width, whatever the weights' own.
+  int gradient_bytes = 0;
+  // A fully sharded 16-bit weight is kept beside its float32 master, rather than cast from it on
+  // the way into each gather.
+  bool stores_working_shard = false;
+  // Under sequence parallelism, backward gathers a matmul's input again rather than keeping it.
+  bool regathers_activations = false;
+  // It runs the classic layouts and no others.
+  bool classic_only = false;
+};
+
+constexpr RuntimeTraits traits_of(Runtime runtime) {
+  if (runtime == Runtime::kMegatron) {
+    return {.overlap = 0.85,
+            .gradient_bytes = 4,
+            .stores_working_shard = true,
+            .regathers_activations = true,
+            .classic_only = true};
+  }
+  return {.overlap = 0.85, .gradient_bytes = 4};
+}
+
+}  // namespace shardplan

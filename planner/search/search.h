@@ -1,0 +1,37 @@
+// The ways to get a plan. Each gives the same plan for the same request, on any number of threads.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+
+#include "planner/plan/plan.h"
+#include "planner/search/pins.h"
+
+namespace shardplan {
+
+struct Progress {
+  int64_t done = 0;  // pairs of a mesh and a micro-batch, searched or ruled out
+  int64_t total = 0;
+  std::optional<double> best_step_seconds;
+};
+
+struct SearchOptions {
+  int threads = 0;  // 0: one per core
+  std::stop_token stop;
+  std::function<void(const Progress&)> on_progress;  // called on the caller's thread
+};
+
+// The fastest plan found that fits. Throws NoSolution, with the leanest plan's needs, if none does.
+Plan find_plan(const Graph& graph, const Job& job, const Pins& pins,
+               const SearchOptions& options = {});
+
+// The classic layout with the pinned degrees, whether or not it fits. Degrees that are not pinned
+// are 1 or off, except that dp takes the remaining devices.
+Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins);
+
+// A random valid plan within the pins, whether or not it fits, for testing a frontend.
+Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t seed);
+
+}  // namespace shardplan
