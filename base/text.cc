@@ -4,6 +4,8 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
+#include <map>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -60,6 +62,20 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
+}
+
+std::optional<int64_t> parse_bytes(std::string_view text) {
+  const std::map<std::string, double> units = {
+      {"", 1},         {"b", 1},    {"kb", 1e3},     {"kib", 0x1p10}, {"mb", 1e6},
+      {"mib", 0x1p20}, {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
+  text = trim(text);
+  double amount = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  const auto unit = units.find(lower_case(trim(text.substr(end - text.data()))));
+  if (error != std::errc() || unit == units.end()) return std::nullopt;
+  const double bytes = amount * unit->second;
+  if (bytes >= 0 && bytes < 0x1p63) return std::llround(bytes);
+  return std::nullopt;
 }
 
 bool matches_glob(const std::string& glob, const std::string& name) {

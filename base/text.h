@@ -18,6 +18,10 @@ std::string lower_case(std::string_view text);
 // The whole text as a decimal integer, or nothing.
 std::optional<int64_t> parse_integer(std::string_view text);
 
+// "70GiB", "1.5 tb" or "1000000", in any letter case; GB is 10^9 and GiB 2^30. Nothing for other
+// text, or a size below zero or past 64 bits.
+std::optional<int64_t> parse_bytes(std::string_view text);
+
 // Shell-style matching: "*.q_proj.*" matches "layers.0.q_proj.weight".
 bool matches_glob(const std::string& glob, const std::string& name);
 

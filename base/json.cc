@@ -1,0 +1,171 @@
+#include "base/json.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include <nlohmann/json.hpp>
+
+#include "base/arithmetic.h"
+#include "base/errors.h"
+#include "base/text.h"
+
+namespace shardplan {
+namespace {
+
+using nlohmann::json;
+
+// The middle of "... while parsing value - CAUSE; last read: 'RAW BYTES'".
+std::string_view syntax_cause(const json::exception& error) {
+  constexpr std::string_view kLead = " - ";
+  const std::string_view message = error.what();
+  const size_t lead = message.find(kLead);
+  if (lead == std::string_view::npos) return "number out of range";
+  const std::string_view cause = message.substr(lead + kLead.size());
+  return cause.substr(0, cause.find("; last read"));
+}
+
+// Walks a document without building it, and throws at the first fault.
+class FaultFinder final : public nlohmann::json_sax<json> {
+ public:
+  explicit FaultFinder(std::string_view text) : text_(text) {}
+
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+
+  bool key(std::string& name) override {
+    if (!keys_.back().insert(name).second) refuse("the key {} is given twice", in_quotes(name));
+    return true;
+  }
+
+  bool parse_error(size_t bytes_read, const std::string& /*token*/,
+                   const json::exception& error) override {
+    const auto line = 1 + std::ranges::count(text_.substr(0, bytes_read - 1), '\n');
+    refuse("line {} is not JSON in UTF-8: {}", line, syntax_cause(error));
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return true; }
+  bool number_integer(int64_t /*value*/) override { return true; }
+  bool number_unsigned(uint64_t /*value*/) override { return true; }
+  bool number_float(double /*value*/, const std::string& /*token*/) override { return true; }
+  bool string(std::string& /*value*/) override { return true; }
+  bool binary(binary_t& /*value*/) override { return true; }
+
+ private:
+  bool enter() {
+    if (count(keys_) == kMaxJsonDepth) refuse("JSON is nested more than {} deep", kMaxJsonDepth);
+    keys_.emplace_back();
+    return true;
+  }
+
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  std::string_view text_;
+  std::vector<std::set<std::string>> keys_;  // of each open object or list
+};
+
+std::string value_text(const json& value) {
+  if (value.is_object()) return "an object";
+  if (value.is_array()) return "a list";
+  return value.is_string() ? in_quotes(value.get<std::string>()) : value.dump();
+}
+
+bool is_remark(std::string_view key) {
+  return key == "comment" || key == "description" || key.find_first_of("_$#/") == 0;
+}
+
+}  // namespace
+
+json parse_json(std::string_view text) {
+  constexpr bool kIgnoreComments = true;
+  FaultFinder finder(text);
+  json::sax_parse(text, &finder, json::input_format_t::json, /*strict=*/true, kIgnoreComments);
+  return json::parse(text, nullptr, /*allow_exceptions=*/true, kIgnoreComments);
+}
+
+JsonField::JsonField(std::shared_ptr<const json> value, std::string path)
+    : value_(std::move(value)), path_(std::move(path)) {}
+
+JsonField JsonField::parse(std::string_view text) {
+  return {std::make_shared<const json>(parse_json(text)), ""};
+}
+
+std::optional<JsonField> JsonField::find(std::string_view key) const {
+  const auto member = object().find(key);
+  if (member == object().end() || member->is_null()) return std::nullopt;
+  return JsonField({value_, &*member}, path_to(key));
+}
+
+JsonField JsonField::at(std::string_view key) const {
+  std::optional<JsonField> member = find(key);
+  if (!member) refuse("{} is missing", path_to(key));
+  return std::move(*member);
+}
+
+bool JsonField::is_null(std::string_view key) const { return object().contains(key) && !find(key); }
+
+void JsonField::allow_only(std::span<const std::string> known) const {
+  for (const auto& [key, member] : object().items()) {
+    if (is_remark(key) || std::ranges::find(known, key) != known.end()) continue;
+    refuse("unknown key {}; {}", in_quotes(path_to(key)), suggestion(key, known));
+  }
+}
+
+std::vector<JsonField> JsonField::items() const {
+  if (!value_->is_array()) reject("a list");
+  std::vector<JsonField> fields;
+  for (const json& item : *value_) {
+    fields.push_back({{value_, &item}, fmt::format("{}[{}]", path_, fields.size())});
+  }
+  return fields;
+}
+
+int64_t JsonField::integer(int64_t least, int64_t most) const {
+  const double value = value_->is_number() ? value_->get<double>() : NAN;
+  if (value == std::trunc(value) && std::abs(value) < 0x1p63) {
+    const auto exact = value_->get<int64_t>();
+    if (least <= exact && exact <= most) return exact;
+  }
+  reject(fmt::format("an integer from {} to {}", least, most));
+}
+
+double JsonField::number(double least, double most) const {
+  const double value = value_->is_number() ? value_->get<double>() : NAN;
+  if (least <= value && value <= most) return value;
+  reject(fmt::format("a number from {} to {}", least, most));
+}
+
+bool JsonField::boolean() const {
+  if (!value_->is_boolean()) reject("true or false");
+  return value_->get<bool>();
+}
+
+std::string JsonField::text() const {
+  if (!is_text()) reject("text in quotes");
+  return value_->get<std::string>();
+}
+
+bool JsonField::is_text() const { return value_->is_string(); }
+
+void JsonField::reject(std::string_view expected) const {
+  refuse("{} must be {}, not {}", path_.empty() ? "the JSON" : path_, expected,
+         value_text(*value_));
+}
+
+const json& JsonField::object() const {
+  if (!value_->is_object()) reject("an object");
+  return *value_;
+}
+
+std::string JsonField::path_to(std::string_view key) const {
+  return fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key);
+}
+
+}  // namespace shardplan

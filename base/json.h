@@ -1,0 +1,62 @@
+// Reading JSON that people type.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace shardplan {
+
+constexpr int kMaxJsonDepth = 64;
+
+// Accepts a byte-order mark, any line endings and comments. Throws BadInput for a syntax error
+// (with its line), a key given twice, or nesting past kMaxJsonDepth.
+nlohmann::json parse_json(std::string_view text);
+
+// A value and its place in a document. Every reader throws BadInput that names both:
+//
+//   JsonField::parse(R"({"mesh": {"size": 0}})").at("mesh").at("size").integer(1, 8);
+//   // mesh.size must be an integer from 1 to 8, not 0
+class JsonField {
+ public:
+  static JsonField parse(std::string_view text);
+
+  // An object's members. One that is null counts as absent.
+  std::optional<JsonField> find(std::string_view key) const;
+  JsonField at(std::string_view key) const;
+  bool is_null(std::string_view key) const;  // present, and null
+
+  // Refuses a key that is not `known`, with a suggestion. Remarks may stand anywhere: "comment",
+  // "description", and keys that start with "_", "$", "#" or "//".
+  void allow_only(std::span<const std::string> known) const;
+
+  std::vector<JsonField> items() const;
+  int64_t integer(int64_t least, int64_t most) const;  // 8.0 and 1e3 are integers too
+  double number(double least, double most) const;
+  bool boolean() const;
+  std::string text() const;
+  bool is_text() const;
+
+  // "layers[2].size"
+  const std::string& path() const { return path_; }
+
+  // Throws "PATH must be EXPECTED, not VALUE".
+  [[noreturn]] void reject(std::string_view expected) const;
+
+ private:
+  JsonField(std::shared_ptr<const nlohmann::json> value, std::string path);
+
+  const nlohmann::json& object() const;
+  std::string path_to(std::string_view key) const;
+
+  std::shared_ptr<const nlohmann::json> value_;  // keeps the whole document alive
+  std::string path_;
+};
+
+}  // namespace shardplan

@@ -1,0 +1,76 @@
+#include "base/json.h"
+
+#include <string>
+#include <vector>
+
+#include "base/errors.h"
+#include "tests/support/catch.h"
+
+namespace shardplan {
+namespace {
+
+JsonField field_holding(const std::string& value) {
+  return JsonField::parse(R"({"mesh": {"size": )" + value + "}}").at("mesh").at("size");
+}
+
+TEST_CASE("JSON may have a byte-order mark, CRLF and comments") {
+  const auto document = JsonField::parse("\xEF\xBB\xBF{\r\n  // why\r\n  \"a\": 1\r\n}\r\n");
+  CHECK(document.at("a").integer(0, 9) == 1);
+}
+
+TEST_CASE("A syntax error gives its line and cause, and no raw bytes") {
+  CHECK_THROWS_AS(JsonField::parse(""), BadInput);
+  CHECK_THROWS_WITH(JsonField::parse("{\n\"a\": 1,\n}"),
+                    "line 3 is not JSON in UTF-8: unexpected '}'; expected string literal");
+  CHECK_THROWS_WITH(JsonField::parse("[\n\"caf\xE9\"]"),
+                    "line 2 is not JSON in UTF-8: invalid string: ill-formed UTF-8 byte");
+  CHECK_THROWS_WITH(JsonField::parse("[1e999]"), mentions("number out of range"));
+  CHECK_THROWS_WITH(JsonField::parse("{} {}"), mentions("expected end of input"));
+}
+
+TEST_CASE("A key may recur in other objects but not in its own") {
+  CHECK_NOTHROW(JsonField::parse(R"({"b": {"a": 1}, "a": [{"a": 2}, {"a": 3}]})"));
+  CHECK_THROWS_WITH(JsonField::parse(R"({"a": 1, "b": {}, "a": 2})"),
+                    R"(the key "a" is given twice)");
+}
+
+TEST_CASE("Nesting is limited") {
+  CHECK_NOTHROW(
+      JsonField::parse(std::string(kMaxJsonDepth, '[') + std::string(kMaxJsonDepth, ']')));
+  CHECK_THROWS_WITH(JsonField::parse(std::string(2'000'000, '[')), mentions("more than 64 deep"));
+}
+
+TEST_CASE("An integer is whole and within its range") {
+  CHECK(field_holding("8.0").integer(1, 8) == 8);
+  CHECK(field_holding("9007199254740993").integer(0, INT64_MAX) == 9007199254740993);
+  const std::string value = GENERATE("0", "9", "1.5", "true", "\"many\"", "18446744073709551615");
+  CHECK_THROWS_WITH(field_holding(value).integer(1, 8),
+                    "mesh.size must be an integer from 1 to 8, not " + value);
+}
+
+TEST_CASE("Readers name the field and what it should hold") {
+  CHECK(field_holding("0.5").number(0, 1) == 0.5);
+  CHECK_THROWS_WITH(field_holding("80").number(0, 1), mentions("a number from 0 to 1, not 80"));
+  CHECK_THROWS_WITH(field_holding("1").boolean(), mentions("true or false, not 1"));
+  CHECK_THROWS_WITH(field_holding("{}").items(), mentions("a list, not an object"));
+  CHECK_THROWS_WITH(field_holding("[\"a\", 2]").items()[1].text(), mentions("mesh.size[1] must"));
+  CHECK_THROWS_WITH(JsonField::parse("[]").at("a"), "the JSON must be an object, not a list");
+}
+
+TEST_CASE("A null member counts as absent") {
+  const JsonField size = field_holding(R"({"a": null})");
+  CHECK_FALSE(size.find("a"));
+  CHECK(size.is_null("a"));
+  CHECK_FALSE(size.is_null("b"));
+  CHECK_THROWS_WITH(size.at("a"), "mesh.size.a is missing");
+}
+
+TEST_CASE("Unknown keys get a suggestion, and remarks pass") {
+  const std::vector<std::string> known = {"width", "depth"};
+  CHECK_NOTHROW(field_holding(R"({"width": 1, "comment": "", "_why": ""})").allow_only(known));
+  CHECK_THROWS_WITH(field_holding(R"({"widht": 1})").allow_only(known),
+                    R"(unknown key "mesh.size.widht"; did you mean "width"?)");
+}
+
+}  // namespace
+}  // namespace shardplan
