@@ -54,7 +54,8 @@ CollectivePrice price_by_volume(const DeviceMatrix& matrix);
 Route plan_reshard(const Shape& shape, int element_bytes, const Layout& from, const Layout& to,
                    const CollectivePrice& price);
 
-// plan_reshard with a memory. Routes stay valid as long as it does. Not thread-safe.
+// plan_reshard with a memory. Routes stay valid as long as it does; the route between equal layouts
+// is empty, peak included. Not thread-safe.
 class Resharder {
  public:
   explicit Resharder(CollectivePrice price) : price_(std::move(price)) {}

@@ -14,7 +14,8 @@ namespace shardplan {
 using TensorMap = std::vector<int64_t>;
 
 // A checked matrix whose axes are named by their place: d0, d1, ...
-DeviceMatrix unnamed_device_matrix(const std::vector<int64_t>& sizes, std::vector<Rank> devices = {});
+DeviceMatrix unnamed_device_matrix(const std::vector<int64_t>& sizes,
+                                   std::vector<Rank> devices = {});
 
 // Throws BadInput for an entry out of range, or an axis used twice.
 Layout layout_from_tensor_map(const TensorMap& map, const DeviceMatrix& matrix);

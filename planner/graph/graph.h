@@ -52,8 +52,8 @@ struct Tensor {
   DType dtype = DType::kFloat32;
   TensorKind kind = TensorKind::kActivation;
   bool needs_gradient = false;
-  std::optional<int> batch_dim;     // inputs only
-  std::optional<int> sequence_dim;  // inputs only
+  std::optional<int> batch_dim;      // inputs only
+  std::optional<int> sequence_dim;   // inputs only
   std::vector<std::string> aliases;  // a tied parameter's other names
   bool operator==(const Tensor&) const = default;
 };

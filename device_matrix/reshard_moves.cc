@@ -1,0 +1,200 @@
+#include "device_matrix/reshard_moves.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "device_matrix/shards.h"
+
+namespace shardplan {
+namespace {
+
+// How many leading cuts agree, not counting a local cut at their end.
+int agreed_cuts(const Cuts& current, const Cuts& target) {
+  auto agreed = static_cast<int>(std::ranges::mismatch(current, target).in1 - current.begin());
+  if (agreed > 0 && current[agreed - 1].is_local()) --agreed;
+  return agreed;
+}
+
+int64_t parts_of(std::span<const Cut> cuts) {
+  int64_t parts = 1;
+  for (const Cut& cut : cuts) parts *= cut.parts;
+  return parts;
+}
+
+// Whether two lists of cuts make the same shards, whichever devices get them.
+bool same_shards(const Cuts& a, const Cuts& b, int64_t length) {
+  if (std::ranges::equal(a, b, {}, &Cut::parts, &Cut::parts)) return true;
+  return parts_of(a) == parts_of(b) && splits_evenly(length, a);
+}
+
+class MoveFinder {
+ public:
+  MoveFinder(const Layout& current, const Layout& target, const Shape& shape)
+      : current_(current), target_(target), shape_(shape) {}
+
+  std::vector<Move> find() && {
+    const AxisSet idle = split_axes(target_) - split_axes(current_) - current_.pending;
+    add_slices(idle);
+    // A slice into place is free and shrinks all that follows, so nothing else need be tried.
+    if (!moves_.empty()) return std::move(moves_);
+    add_reductions();
+    for (int dim = 0; dim < count(shape_); ++dim) add_removals(dim);
+    add_permute();
+    add_parking(StepKind::kSlice, idle);
+    if (moves_.empty()) {
+      moves_.push_back({StepKind::kMask, target_.pending - current_.pending, target_});
+    }
+    return std::move(moves_);
+  }
+
+ private:
+  int agreed(int dim) const { return agreed_cuts(current_.dims[dim], target_.dims[dim]); }
+
+  // The cuts that the target has next on `dim`, as far as they use only `axes`.
+  Cuts next_in_place(int dim, AxisSet axes) const {
+    const Cuts& wanted = target_.dims[dim];
+    if (agreed(dim) < count(current_.dims[dim])) return {};
+    const auto first = wanted.begin() + agreed(dim);
+    Cuts next(first, std::find_if(first, wanted.end(), [&](const Cut& cut) {
+                return !cut.is_local() && !axes.contains(cut.axis);
+              }));
+    normalize(next);
+    return next;
+  }
+
+  void add(StepKind kind, Layout layout, int dim, const Cuts& cuts, bool detour) {
+    const AxisSet axes = split_axes(cuts);
+    layout.dims[dim].insert(layout.dims[dim].end(), cuts.begin(), cuts.end());
+    layout.pending = layout.pending - axes;
+    moves_.push_back({kind, axes, std::move(layout), detour});
+  }
+
+  bool has_room(int dim, const Cuts& cuts) const {
+    return largest_shard_length(shape_[dim], current_.dims[dim]) >= parts_of(cuts);
+  }
+
+  void add_slices(AxisSet idle) {
+    Move slice = {.kind = StepKind::kSlice};
+    for (int dim = 0; dim < count(shape_) && !idle.empty(); ++dim) {
+      const Cuts next = next_in_place(dim, idle);
+      if (next.empty()) continue;
+      if (slice.axes.empty()) slice.to = current_;
+      slice.to.dims[dim].insert(slice.to.dims[dim].end(), next.begin(), next.end());
+      slice.axes |= split_axes(next);
+    }
+    if (!slice.axes.empty()) moves_.push_back(std::move(slice));
+  }
+
+  // Splits a dimension, for now, along one of `axes` that the target has somewhere else.
+  void add_parking(StepKind kind, AxisSet axes) {
+    for (const Cuts& wanted : target_.dims) {
+      for (const Cut& cut : wanted) {
+        if (cut.is_local() || !axes.contains(cut.axis)) continue;
+        for (int dim = 0; dim < count(shape_); ++dim) {
+          if (has_room(dim, {cut})) add(kind, current_, dim, {cut}, true);
+        }
+      }
+    }
+  }
+
+  void add_reductions() {
+    const AxisSet due = current_.pending - target_.pending;
+    if (due.empty()) return;
+    for (int dim = 0; dim < count(shape_); ++dim) {
+      const Cuts next = next_in_place(dim, due);
+      if (!next.empty()) add(StepKind::kReduceScatter, current_, dim, next, false);
+    }
+    const auto all_reduce = [&](AxisSet axes) {
+      moves_.push_back(
+          {StepKind::kAllReduce, axes, with_pending(current_, current_.pending - axes)});
+    };
+    const AxisSet to_copies = due - split_axes(target_);
+    all_reduce(due);
+    if (!to_copies.empty() && to_copies != due) all_reduce(to_copies);
+    add_parking(StepKind::kReduceScatter, due);
+  }
+
+  // Takes each run of minor cuts off `dim`: to gather it, or to put it on another dimension.
+  void add_removals(int dim) {
+    const Cuts& cuts = current_.dims[dim];
+    Cuts taken;
+    for (int index = count(cuts) - 1; index >= agreed(dim); --index) {
+      if (cuts[index].is_local()) continue;
+      taken.insert(taken.begin(), cuts[index]);
+      const AxisSet axes = split_axes(taken);
+      Layout rest = current_;
+      rest.dims[dim].resize(index);
+      normalize(rest.dims[dim]);
+      for (int other = 0; other < count(shape_); ++other) {
+        if (other == dim) continue;
+        const Cuts next = next_in_place(other, axes);
+        if (split_axes(next) == axes) {
+          add(StepKind::kAllToAll, rest, other, next, false);
+        } else if (has_room(other, taken)) {
+          add(StepKind::kAllToAll, rest, other, taken, true);
+        }
+      }
+      moves_.push_back({StepKind::kAllGather, axes, std::move(rest)});
+    }
+  }
+
+  // The target's cuts for `dim`, followed by enough of `spare` to give today's shards.
+  std::optional<Cuts> permuted_cuts(int dim, Cuts& spare) const {
+    const Cuts& cuts = current_.dims[dim];
+    Cuts wanted = target_.dims[dim];
+    const auto has_local_tail = [&](const Cuts& list) {
+      return std::any_of(list.begin() + agreed(dim), list.end(), std::mem_fn(&Cut::is_local));
+    };
+    if (has_local_tail(cuts) || has_local_tail(wanted)) return std::nullopt;
+    for (auto cut = spare.begin(); cut != spare.end();) {
+      if (parts_of(cuts) % (parts_of(wanted) * cut->parts) != 0) {
+        ++cut;
+        continue;
+      }
+      wanted.push_back(*cut);
+      cut = spare.erase(cut);
+    }
+    if (!same_shards(cuts, wanted, shape_[dim])) return std::nullopt;
+    return wanted;
+  }
+
+  // One exchange of whole shards, after which only gathers are left.
+  void add_permute() {
+    const AxisSet wanted = split_axes(target_);
+    if (!(wanted & current_.pending).empty()) return;
+    Cuts spare;
+    bool in_place = true;
+    for (int dim = 0; dim < count(shape_); ++dim) {
+      in_place = in_place && agreed(dim) == count(target_.dims[dim]);
+      std::ranges::copy_if(current_.dims[dim], std::back_inserter(spare), [&](const Cut& cut) {
+        return !cut.is_local() && !wanted.contains(cut.axis);
+      });
+    }
+    if (in_place) return;
+    Move permute = {.kind = StepKind::kPermute, .to = {.pending = current_.pending}};
+    for (int dim = 0; dim < count(shape_); ++dim) {
+      std::optional<Cuts> cuts = permuted_cuts(dim, spare);
+      if (!cuts) return;
+      const int fixed = agreed_cuts(current_.dims[dim], *cuts);
+      permute.axes |=
+          split_axes(Cuts(cuts->begin() + fixed, cuts->end())) |
+          split_axes(Cuts(current_.dims[dim].begin() + fixed, current_.dims[dim].end()));
+      permute.to.dims.push_back(std::move(*cuts));
+    }
+    moves_.push_back(std::move(permute));
+  }
+
+  const Layout& current_;
+  const Layout& target_;
+  const Shape& shape_;
+  std::vector<Move> moves_;
+};
+
+}  // namespace
+
+std::vector<Move> moves_toward(const Layout& current, const Layout& target, const Shape& shape) {
+  return MoveFinder(current, target, shape).find();
+}
+
+}  // namespace shardplan
