@@ -10,6 +10,7 @@ namespace shardplan::solver {
 using Cost = int64_t;
 
 // An entry this large or larger marks an option, or a pair of options, as not allowed.
+// So is an assignment whose costs add up to this much. Costs and usages are never negative.
 constexpr Cost kForbidden = 1'000'000'000'000'000'000;
 
 // Half open. An empty interval uses no memory.
@@ -26,6 +27,7 @@ struct Node {
 
 // Row major: the cost of options (a, b) is costs[a * options of `to` + b].
 // Several edges may join the same two nodes; their costs add.
+// An edge from a node to itself counts along its diagonal.
 struct Edge {
   int from = 0;
   int to = 0;
