@@ -1,12 +1,14 @@
 // Makes a checked graph. Every importer goes through it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
 #include "planner/graph/graph.h"
+#include "planner/rules/call.h"
 
 namespace shardplan {
 
@@ -24,14 +26,16 @@ class GraphBuilder {
   // operator's output, which `reshape`, `expand` and operators without a rule need.
   TensorId declare(Tensor tensor);
 
-  // Dimension 0 is the batch. Dimension 1 is the sequence if there are more, or the dtype is integer.
+  // Dimension 0 is the batch. Dimension 1 is the sequence if there are more, or the dtype is
+  // integer.
   TensorId input(std::string name, Shape shape, DType dtype);
   TensorId parameter(std::string name, Shape shape, DType dtype = DType::kFloat32);
 
   // Gives a parameter a further name, as tied weights have.
   void alias(TensorId parameter, std::string name);
 
-  // Adds an operator. Its rule gives the outputs' shapes, which must agree with any declared.
+  // Adds an operator. Its rule gives the outputs' dtypes, and shapes that must agree with any
+  // declared.
   std::vector<TensorId> add(std::string name, std::string kind, std::vector<TensorId> inputs,
                             const std::vector<std::string>& outputs, Attributes attributes = {});
 
@@ -48,8 +52,11 @@ class GraphBuilder {
 
  private:
   void claim_name(const std::string& name, TensorId id);
+  Call checked_call(const Operator& op, const std::vector<std::string>& outputs) const;
+  TensorId define(Tensor output, const Operator& op);
 
   Graph graph_;
+  std::optional<int64_t> batch_;
   std::unordered_map<std::string, TensorId> tensor_names_;
   std::unordered_set<std::string> operator_names_;
   std::vector<bool> has_value_;  // false for a declared activation until its operator is added

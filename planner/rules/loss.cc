@@ -1,0 +1,34 @@
+// Losses. Each is one operator, so that its classes can be split without gathering the logits.
+#include "planner/rules/families.h"
+
+namespace shardplan {
+namespace {
+
+// logits[..., classes], labels[...] -> the mean over the labels that are not `ignore_index`.
+// The count is taken over the whole step, so ranks and micro-batches may differ in padding.
+Rule cross_entropy_rule(const Call& call) {
+  call.integer("ignore_index", 0);
+  const Shape& logits = call.shape_with_dims(0, 1);
+  const Shape positions(logits.begin(), logits.end() - 1);
+  call.expect_indices(1);
+  call.expect_shape(1, positions);
+  Rule rule = {.dtypes = {DType::kFloat32}, .saved_inputs = {1}, .is_loss = true};
+  const Dims rows = add_dims(rule, positions, FactorKind::kReduced);
+  const Dims classes = {{add_factor(rule, logits.back(), FactorKind::kNormalized)}};
+  rule.inputs = {joined(rows, classes), rows};
+  rule.outputs = {{}};
+  rule.statistics = {{"label_count", {}, Reduction::kSum, Pass::kStep},
+                     {"maximum", rows, Reduction::kMax},
+                     {"sum_of_exponentials", rows},
+                     {"label_logit", rows}};
+  // The logits in float32, and the probabilities made of them.
+  rule.scratch = {{rule.inputs[0], element_bytes(DType::kFloat32), false},
+                  {rule.inputs[0], element_bytes(DType::kFloat32), true}};
+  return rule;
+}
+
+}  // namespace
+
+Family loss_family() { return {{"cross_entropy", cross_entropy_rule, 2, 2, {"ignore_index"}}}; }
+
+}  // namespace shardplan

@@ -1,0 +1,45 @@
+// Operators that scale each row by a statistic of that row.
+#include "planner/rules/families.h"
+
+namespace shardplan {
+namespace {
+
+// x[..., h], weight[h], bias[h]; backward needs `row_statistics` float32 values for each row.
+Rule row_norm(const Call& call, int row_statistics) {
+  call.number("epsilon", 0);
+  const Shape& x = call.shape_with_dims(0, 1);
+  Rule rule;
+  const Dims rows = add_dims(rule, std::span(x).first(x.size() - 1));
+  const Dims features = {{add_factor(rule, x.back(), FactorKind::kWhole)}};
+  rule.inputs = rule.outputs = {joined(rows, features)};
+  rule.saved_inputs = {0};
+  for (int input = 1; input < call.input_count(); ++input) {
+    call.expect_shape(input, {x.back()});
+    rule.inputs.push_back(features);
+  }
+  if (call.input_count() > 1) rule.saved_inputs.push_back(1);
+  rule.scratch = {{rows, row_statistics * element_bytes(DType::kFloat32), true}};
+  return rule;
+}
+
+Rule rms_norm_rule(const Call& call) { return row_norm(call, 1); }
+
+Rule layer_norm_rule(const Call& call) { return row_norm(call, 2); }
+
+Rule softmax_rule(const Call& call) {
+  Rule rule = {.saved_outputs = {0}};
+  rule.inputs = rule.outputs = {add_dims(rule, call.shape(0))};
+  rule.factors[call.dim(call.integer("dim", -1))].kind = FactorKind::kWhole;
+  return rule;
+}
+
+}  // namespace
+
+Family normalization_family() {
+  return {{"rms_norm", rms_norm_rule, 1, 2, {"epsilon"}},
+          {"layer_norm", layer_norm_rule, 1, 3, {"epsilon"}},
+          {"softmax", softmax_rule, 1, 1, {"dim"}},
+          {"log_softmax", softmax_rule, 1, 1, {"dim"}}};
+}
+
+}  // namespace shardplan

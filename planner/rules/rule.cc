@@ -1,0 +1,70 @@
+#include "planner/rules/rule.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+namespace shardplan {
+namespace {
+
+char factor_letter(FactorId factor) {
+  constexpr int kLetters = 26;
+  return static_cast<char>(factor < kLetters ? 'a' + factor : 'A' + (factor - kLetters));
+}
+
+// A dimension of several factors is in brackets, and one of none is "1".
+std::string operands_text(const std::vector<Dims>& operands) {
+  std::string text;
+  for (const Dims& dims : operands) {
+    if (&dims != operands.data()) text += ',';
+    for (const Dim& dim : dims) {
+      std::string letters(dim.size(), ' ');
+      std::ranges::transform(dim, letters.begin(), factor_letter);
+      text +=
+          dim.empty() ? "1" : fmt::format(fmt::runtime(dim.size() > 1 ? "({})" : "{}"), letters);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+FactorId add_factor(Rule& rule, int64_t size, FactorKind kind) {
+  rule.factors.push_back({.size = size, .kind = kind});
+  return count(rule.factors) - 1;
+}
+
+Shape shape_of(const Rule& rule, const Dims& dims) {
+  Shape shape;
+  for (const Dim& dim : dims) {
+    int64_t length = 1;
+    for (const FactorId factor : dim) length = checked_multiply(length, rule.factors[factor].size);
+    shape.push_back(length);
+  }
+  return shape;
+}
+
+bool has_factor(const Dims& dims, FactorId factor) {
+  return std::ranges::any_of(
+      dims, [&](const Dim& dim) { return std::ranges::find(dim, factor) != dim.end(); });
+}
+
+std::string to_text(const Rule& rule) {
+  constexpr std::array<std::pair<FactorKind, std::string_view>, 4> kKinds = {
+      {{FactorKind::kReduced, "reduced"},
+       {FactorKind::kLookedUp, "looked_up"},
+       {FactorKind::kNormalized, "normalized"},
+       {FactorKind::kWhole, "whole"}}};
+  std::string text = operands_text(rule.inputs) + "->" + operands_text(rule.outputs);
+  for (const auto& [kind, name] : kKinds) {
+    std::string letters;
+    for (FactorId factor = 0; factor < count(rule.factors); ++factor) {
+      if (rule.factors[factor].kind == kind) letters += factor_letter(factor);
+    }
+    if (!letters.empty()) text += fmt::format(" {}={}", name, letters);
+  }
+  return text;
+}
+
+}  // namespace shardplan
