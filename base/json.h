@@ -33,7 +33,7 @@ class JsonField {
   bool is_null(std::string_view key) const;  // present, and null
 
   // Refuses a key that is not `known`, with a suggestion. Remarks may stand anywhere: "comment",
-  // "description", and keys that start with "_", "$", "#" or "//".
+  // "description", and keys that start with "_", "$", "#" or "/".
   void allow_only(std::span<const std::string> known) const;
 
   std::vector<JsonField> items() const;

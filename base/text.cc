@@ -15,12 +15,6 @@
 namespace shardplan {
 namespace {
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
-
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -36,6 +30,12 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
 
 std::vector<std::string_view> split_text(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
@@ -66,8 +66,8 @@ std::optional<int64_t> parse_integer(std::string_view text) {
 
 std::optional<int64_t> parse_bytes(std::string_view text) {
   const std::map<std::string, double> units = {
-      {"", 1},         {"b", 1},    {"kb", 1e3},     {"kib", 0x1p10}, {"mb", 1e6},
-      {"mib", 0x1p20}, {"gb", 1e9}, {"gib", 0x1p30}, {"tb", 1e12},    {"tib", 0x1p40}};
+      {"", 1},         {"b", 1},       {"kb", 0x1p10},  {"kib", 0x1p10}, {"mb", 0x1p20},
+      {"mib", 0x1p20}, {"gb", 0x1p30}, {"gib", 0x1p30}, {"tb", 0x1p40},  {"tib", 0x1p40}};
   text = trim(text);
   double amount = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);

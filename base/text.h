@@ -10,6 +10,9 @@
 
 namespace shardplan {
 
+// Without surrounding blanks.
+std::string_view trim(std::string_view text);
+
 // The pieces between separators, without surrounding blanks. Blank text has no pieces.
 std::vector<std::string_view> split_text(std::string_view text, char separator);
 
@@ -18,8 +21,8 @@ std::string lower_case(std::string_view text);
 // The whole text as a decimal integer, or nothing.
 std::optional<int64_t> parse_integer(std::string_view text);
 
-// "70GiB", "1.5 tb" or "1000000", in any letter case; GB is 10^9 and GiB 2^30. Nothing for other
-// text, or a size below zero or past 64 bits.
+// A size of memory, in any letter case: "70GiB", "1.5 tb", "1000000". GB means GiB, as it does on a
+// device's data sheet. Nothing for other text, or a size below zero or past 64 bits.
 std::optional<int64_t> parse_bytes(std::string_view text);
 
 // Shell-style matching: "*.q_proj.*" matches "layers.0.q_proj.weight".
