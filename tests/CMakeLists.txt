@@ -4,6 +4,8 @@ include(Catch)
 add_library(shardplan_test_support INTERFACE)
 target_include_directories(shardplan_test_support INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(shardplan_test_support INTERFACE shardplan_flags Catch2::Catch2WithMain)
+target_compile_definitions(shardplan_test_support INTERFACE
+  SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 # Tests spend their time in the rooms; optimising their own code only slows the build.
 target_compile_options(shardplan_test_support INTERFACE -O0)
 
