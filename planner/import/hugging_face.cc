@@ -1,0 +1,76 @@
+#include "planner/import/hugging_face.h"
+
+#include <optional>
+
+#include "base/errors.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "planner/import/decoder.h"
+#include "planner/import/families.h"
+#include "planner/import/model_config.h"
+
+namespace shardplan {
+namespace {
+
+std::optional<JsonField> first_architecture(const JsonField& config) {
+  const auto list = config.find("architectures");
+  if (!list || list->items().empty()) return std::nullopt;
+  return list->items().front();
+}
+
+// The family whose `label` is the text of `field`.
+const ModelFamily& family_named(const JsonField& field, std::string_view ModelFamily::* label) {
+  std::vector<std::string> known;
+  for (const ModelFamily& family : model_families()) {
+    if (lower_case(family.*label) == lower_case(field.text())) return family;
+    known.emplace_back(family.*label);
+  }
+  refuse("{} {} is not a family that shardplan imports; describe the model in a graph file, or {}",
+         field.path(), in_quotes(field.text()), suggestion(field.text(), known));
+}
+
+const ModelFamily& family_of(const JsonField& config) {
+  if (const auto type = config.find("model_type"))
+    return family_named(*type, &ModelFamily::model_type);
+  if (const auto name = first_architecture(config)) {
+    return family_named(*name, &ModelFamily::architecture);
+  }
+  refuse("a Hugging Face config needs model_type or architectures, and this has neither");
+}
+
+// A multimodal model's config holds its language model's.
+JsonField language_model_config(const JsonField& root, std::vector<std::string>& warnings) {
+  const auto nested = root.find("text_config");
+  if (nested) warnings.emplace_back("only the language model under text_config is planned");
+  return nested.value_or(root);
+}
+
+void warn_of_another_head(const JsonField& config, const ModelFamily& family,
+                          std::vector<std::string>& warnings) {
+  const auto name = first_architecture(config);
+  if (!name || lower_case(name->text()) == lower_case(family.architecture)) return;
+  warnings.push_back(
+      fmt::format("{} is planned as {}", in_quotes(name->text()), family.architecture));
+}
+
+}  // namespace
+
+ImportedModel import_hugging_face(std::string_view json, int64_t sequence_length) {
+  if (sequence_length < 0 || sequence_length > kMaxPositions) {
+    refuse("the sequence length must be from 1 to {}, not {}", kMaxPositions, sequence_length);
+  }
+  std::vector<std::string> warnings;
+  const JsonField config = language_model_config(JsonField::parse(json), warnings);
+  const ModelFamily& family = family_of(config);
+  warn_of_another_head(config, family, warnings);
+  const Decoder decoder = family.describe(ModelConfig(config, warnings));
+
+  if (sequence_length == 0) sequence_length = decoder.max_positions;
+  if (sequence_length > decoder.max_positions) {
+    warnings.push_back(fmt::format("the sequence length, {}, is past the config's maximum of {}",
+                                   sequence_length, decoder.max_positions));
+  }
+  return {build_decoder(std::string(family.model_type), decoder, sequence_length), warnings};
+}
+
+}  // namespace shardplan

@@ -1,0 +1,230 @@
+#include "planner/import/hugging_face.h"
+
+#include <algorithm>
+#include <map>
+
+#include <nlohmann/json.hpp>
+
+#include "base/errors.h"
+#include "tests/support/catch.h"
+#include "tests/support/examples.h"
+
+namespace shardplan {
+namespace {
+
+using Shapes = std::map<std::string, Shape>;
+using Windows = std::vector<int64_t>;
+
+// A small Llama with the fields of `changes` laid over it.
+ImportedModel import_small(const std::string& changes, int64_t sequence = 0) {
+  nlohmann::json config = nlohmann::json::parse(R"({
+    "model_type": "llama", "num_hidden_layers": 3, "hidden_size": 32, "intermediate_size": 48,
+    "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 100,
+    "max_position_embeddings": 64})");
+  config.update(nlohmann::json::parse("{" + changes + "}"));
+  return import_hugging_face(config.dump(), sequence);
+}
+
+// The parameters whose names start with `prefix`, without it.
+Shapes parameters_under(const std::string& prefix, const Graph& graph) {
+  Shapes shapes;
+  for (const Tensor& tensor : graph.tensors) {
+    if (tensor.kind != TensorKind::kParameter || !tensor.name.starts_with(prefix)) continue;
+    shapes[tensor.name.substr(prefix.size())] = tensor.shape;
+  }
+  return shapes;
+}
+
+Shapes layer_parameters(const std::string& changes) {
+  return parameters_under("model.layers.2.", import_small(changes).graph);
+}
+
+// What `changes` adds to a small Llama's layer.
+Shapes extra_parameters(const std::string& changes) {
+  Shapes shapes = layer_parameters(changes);
+  for (const auto& [name, shape] : layer_parameters("")) shapes.erase(name);
+  return shapes;
+}
+
+Operator operator_named(const std::string& name, const Graph& graph) {
+  const auto found = std::ranges::find(graph.operators, name, &Operator::name);
+  REQUIRE(found != graph.operators.end());
+  return *found;
+}
+
+std::string inputs_of(const std::string& name, const Graph& graph) {
+  std::string names;
+  for (const TensorId id : operator_named(name, graph).inputs) {
+    names += (names.empty() ? "" : " ") + graph.tensors[id].name;
+  }
+  return names;
+}
+
+// Of each layer; 0 for full attention.
+Windows windows(const std::string& changes) {
+  Windows found;
+  for (const Operator& op : import_small(changes).graph.operators) {
+    if (op.kind != "attention") continue;
+    const auto window = op.attributes.find("window");
+    found.push_back(window == op.attributes.end() ? 0 : std::get<int64_t>(window->second));
+  }
+  return found;
+}
+
+TEST_CASE("The examples have their published parameter counts") {
+  const ImportedModel llama = import_hugging_face(example_text("llama-3-8b.json"), 0);
+  CHECK(parameter_count(llama.graph) == 8'030'261'248);
+  CHECK(sequence_length(llama.graph) == 8192);
+  CHECK(llama.warnings.empty());
+  CHECK(parameter_count(import_hugging_face(example_text("gpt2.json"), 0).graph) == 124'439'808);
+}
+
+TEST_CASE("Absent sizes take the family's defaults, with a warning") {
+  const ImportedModel llama = import_hugging_face(R"({"model_type": "llama"})", 0);
+  CHECK(parameter_count(llama.graph) == 6'738'415'616);  // Llama-2-7B
+  const ImportedModel mistral = import_hugging_face(R"({"model_type": "mistral"})", 0);
+  CHECK(parameter_count(mistral.graph) == 7'241'732'096);  // Mistral-7B-v0.1
+  CHECK_THAT(llama.warnings.at(0), mentions("no num_hidden_layers; using the default, 32"));
+}
+
+TEST_CASE("A Llama layer has Hugging Face's parameters") {
+  CHECK(layer_parameters("") == Shapes{{"input_layernorm.weight", {32}},
+                                       {"self_attn.q_proj.weight", {32, 32}},
+                                       {"self_attn.k_proj.weight", {16, 32}},
+                                       {"self_attn.v_proj.weight", {16, 32}},
+                                       {"self_attn.o_proj.weight", {32, 32}},
+                                       {"post_attention_layernorm.weight", {32}},
+                                       {"mlp.gate_proj.weight", {48, 32}},
+                                       {"mlp.up_proj.weight", {48, 32}},
+                                       {"mlp.down_proj.weight", {32, 48}}});
+  CHECK(layer_parameters(R"("head_dim": 6)").at("self_attn.o_proj.weight") == Shape{32, 24});
+  CHECK(layer_parameters(R"("num_key_value_heads": null)").at("self_attn.k_proj.weight") ==
+        Shape{32, 32});
+}
+
+TEST_CASE("A Llama layer is wired with two residuals and a gate") {
+  const Graph graph = import_small("").graph;
+  CHECK(inputs_of("model.layers.0.self_attn.residual", graph) ==
+        "model.embed_tokens model.layers.0.self_attn.o_proj");
+  CHECK(inputs_of("model.layers.0.mlp.act_fn", graph) == "model.layers.0.mlp.gate_proj");
+  CHECK(inputs_of("model.layers.0.mlp.mul", graph) ==
+        "model.layers.0.mlp.act_fn model.layers.0.mlp.up_proj");
+  CHECK(inputs_of("model.layers.0.mlp.residual", graph) ==
+        "model.layers.0.self_attn.residual model.layers.0.mlp.down_proj");
+  CHECK(inputs_of("loss", graph) == "lm_head labels");
+  CHECK(graph.outputs == operator_named("loss", graph).outputs);
+}
+
+TEST_CASE("Families and flags add biases and norms") {
+  Shapes biases = {{"self_attn.q_proj.bias", {32}},
+                   {"self_attn.k_proj.bias", {16}},
+                   {"self_attn.v_proj.bias", {16}}};
+  CHECK(extra_parameters(R"("model_type": "qwen2")") == biases);
+  biases["self_attn.o_proj.bias"] = {32};
+  CHECK(extra_parameters(R"("attention_bias": true)") == biases);
+  CHECK(extra_parameters(R"("mlp_bias": true)") == Shapes{{"mlp.gate_proj.bias", {48}},
+                                                          {"mlp.up_proj.bias", {48}},
+                                                          {"mlp.down_proj.bias", {32}}});
+  CHECK(extra_parameters(R"("model_type": "mistral", "attention_bias": true)").empty());
+  CHECK(extra_parameters(R"("model_type": "qwen3")") ==
+        Shapes{{"self_attn.q_norm.weight", {128}}, {"self_attn.k_norm.weight", {128}}});
+}
+
+TEST_CASE("GPT-2 has fused and transposed weights") {
+  const Graph graph = import_small(R"("model_type": "gpt2", "n_inner": null)").graph;
+  CHECK(parameters_under("transformer.h.2.", graph) == Shapes{{"ln_1.weight", {32}},
+                                                              {"ln_1.bias", {32}},
+                                                              {"attn.c_attn.weight", {32, 96}},
+                                                              {"attn.c_attn.bias", {96}},
+                                                              {"attn.c_proj.weight", {32, 32}},
+                                                              {"attn.c_proj.bias", {32}},
+                                                              {"ln_2.weight", {32}},
+                                                              {"ln_2.bias", {32}},
+                                                              {"mlp.c_fc.weight", {32, 128}},
+                                                              {"mlp.c_fc.bias", {128}},
+                                                              {"mlp.c_proj.weight", {128, 32}},
+                                                              {"mlp.c_proj.bias", {32}}});
+  CHECK(operator_named("transformer.h.0.mlp.act", graph).attributes ==
+        Attributes{{"approximate", std::string("tanh")}});
+}
+
+TEST_CASE("Dropout appears only where its rate is above zero") {
+  const Graph graph = import_small(R"("model_type": "gpt2", "resid_pdrop": 0)").graph;
+  CHECK(std::ranges::count(graph.operators, "dropout", &Operator::kind) == 1);
+  CHECK(operator_named("transformer.h.0.attn", graph).attributes ==
+        Attributes{{"causal", true}, {"dropout", 0.1}});
+}
+
+TEST_CASE("A tied head is an alias of the embedding") {
+  const Graph graph = import_small(R"("tie_word_embeddings": true)").graph;
+  const Tensor& table = graph.tensors[operator_named("lm_head", graph).inputs[1]];
+  CHECK(table.name == "model.embed_tokens.weight");
+  CHECK(table.aliases == std::vector<std::string>{"lm_head.weight"});
+}
+
+TEST_CASE("Sliding windows follow each family's fields") {
+  const std::string qwen = R"("model_type": "qwen2", "sliding_window": 8, "max_window_layers": 1)";
+  const std::string sliding = qwen + R"(, "use_sliding_window": true)";
+  CHECK(windows(qwen) == Windows{0, 0, 0});
+  CHECK(windows(sliding) == Windows{0, 8, 8});
+  CHECK(windows(sliding + R"(, "layer_types":
+      ["sliding_attention", "full_attention", "sliding_attention"])") == Windows{8, 0, 8});
+
+  const std::string mistral = R"("model_type": "mistral", "max_position_embeddings": 8192)";
+  CHECK(windows(mistral) == Windows{4096, 4096, 4096});
+  CHECK(windows(mistral + R"(, "sliding_window": null)") == Windows{0, 0, 0});
+  CHECK(windows(mistral + R"(, "sliding_window": 8192)") == Windows{0, 0, 0});
+}
+
+TEST_CASE("Other spellings of a config give the same graph") {
+  const std::string changes = GENERATE(
+      R"("rope_parameters": {"rope_theta": 500})",
+      R"("rope_theta": 500, "_name_or_path": "模型", "quantization_config": {"bits": [4]})",
+      R"("rope_theta": 500, "model_type": null, "architectures": ["LlamaForCausalLM"])",
+      R"("rope_theta": 500, "model_type": "Llama", "hidden_act": "swish", "head_dim": null)");
+  CHECK(import_small(changes).graph == import_small(R"("rope_theta": 500)").graph);
+  CHECK(import_small(changes).graph != import_small("").graph);
+}
+
+TEST_CASE("A plan for less than, or other than, the config says comes with a warning") {
+  const std::string text = example_text("gpt2.json");
+  const ImportedModel nested =
+      import_hugging_face(R"({"model_type": "llava", "text_config": )" + text + "}", 0);
+  CHECK(nested.graph == import_hugging_face(text, 0).graph);
+  CHECK_THAT(nested.warnings.at(0), mentions("text_config"));
+
+  CHECK(import_small("", 64).warnings.empty());
+  CHECK_THAT(import_small("", 65).warnings.at(0), mentions("65, is past the config's maximum"));
+  CHECK_THAT(import_small(R"("architectures": ["LlamaForTokenClassification"])").warnings.at(0),
+             mentions("is planned as LlamaForCausalLM"));
+}
+
+TEST_CASE("A bad config is refused by field") {
+  const auto [changes, message] = GENERATE(table<std::string, std::string>({
+      {R"("model_type": "no_such_net")", "\"no_such_net\" is not a family"},
+      {R"("model_type": "bert")", "graph file"},
+      {R"("model_type": null, "architectures": [])", "needs model_type or architectures"},
+      {R"("hidden_size": -32)", "hidden_size must be an integer from 1"},
+      {R"("hidden_size": 33)", "hidden_size (33) must be a multiple of num_attention_heads (4)"},
+      {R"("num_attention_heads": 0)", "num_attention_heads must be"},
+      {R"("num_key_value_heads": 3)", "a multiple of num_key_value_heads (3)"},
+      {R"("head_dim": 7)", "must be even"},
+      {R"("num_hidden_layers": "many")", "num_hidden_layers must be"},
+      {R"("num_hidden_layers": 4097)", "from 1 to 4096, not 4097"},
+      {R"("vocab_size": 4611686018427387904)", "vocab_size must be"},
+      {R"("attention_dropout": 10)", "attention_dropout must be a number from 0 to 1"},
+      {R"("hidden_act": "sillu")", "did you mean \"silu\"?"},
+      {R"("model_type": "mistral", "layer_types": ["full_attention"])", "has 1 entries"},
+      {R"("model_type": "mistral", "layer_types": ["a", "b", "c"])", "layer_types[0] must be"},
+      {R"("model_type": "gpt2", "add_cross_attention": true)", "add_cross_attention"},
+  }));
+  CHECK_THROWS_AS(import_small(changes), BadInput);
+  CHECK_THROWS_WITH(import_small(changes), mentions(message));
+}
+
+TEST_CASE("A sequence length out of range is refused") {
+  CHECK_THROWS_WITH(import_small("", GENERATE(-1, INT32_MAX)), mentions("sequence length must be"));
+}
+
+}  // namespace
+}  // namespace shardplan
