@@ -8,11 +8,15 @@
 namespace shardplan::solver {
 namespace {
 
-// The most work for one elimination: a default budget then covers a search for prices.
-constexpr int64_t kMostEliminationWork = int64_t{1} << 24;
+// The work of one elimination may be a share of the budget: a small one if prices must be searched
+// for. The lower limit keeps small problems exact on any budget; the upper one bounds memory.
+constexpr int kBudgetShareWithMemory = 10;
+constexpr int kBudgetShareWithoutMemory = 3;
+constexpr int64_t kWorkAlwaysAllowed = int64_t{1} << 24;
+constexpr int64_t kWorkNeverExceeded = int64_t{1} << 26;
 
-// By how much the table limit falls each time that the buckets come to more than that.
-constexpr int kTableLimitStep = 8;
+// By how much the largest bucket shrinks each time that the buckets come to more than that.
+constexpr int kTableLimitStep = 4;
 
 // Sizes saturate here: far above any table built, and a product with an option count still fits.
 constexpr int64_t kHugeTable = int64_t{1} << 31;
@@ -39,8 +43,11 @@ class BucketPlanner {
     for (const Link& link : model.links) add_table({{link.from, link.to}});
   }
 
-  // Nothing if the work would exceed `most_work`.
-  std::optional<BucketTree> run(int64_t most_work) && {
+  // The size of the largest bucket so far: cells times options.
+  int64_t largest_bucket() const { return largest_bucket_; }
+
+  // Nothing if the work would exceed `most_work`. Call once.
+  std::optional<BucketTree> run(int64_t most_work) {
     queue_.reserve(2 * variables_.size());
     for (int variable = 0; variable < model_.variables(); ++variable) requeue(variable);
     while (count(tree_.order) < model_.variables()) {
@@ -170,6 +177,7 @@ class BucketPlanner {
       std::swap(tree_.inputs[at], tree_.inputs[end++]);
     }
     tree_.buckets.push_back({variable, {first, end - first}, add_table(scope_)});
+    largest_bucket_ = std::max(largest_bucket_, size);
     tree_.work += size * (end - first);
     return end - first;
   }
@@ -183,16 +191,21 @@ class BucketPlanner {
   std::vector<std::pair<int64_t, int>> queue_;  // message size and variable; some are out of date
   std::vector<int> scope_;                      // of the message being gathered
   int64_t mark_ = 0;
+  int64_t largest_bucket_ = 0;
 };
 
 }  // namespace
 
 BucketTree plan_buckets(const Model& model, int64_t table_limit, Budget& budget) {
-  for (int64_t limit = std::min(table_limit, kMostEliminationWork);; limit /= kTableLimitStep) {
+  const int share = model.points() > 0 ? kBudgetShareWithMemory : kBudgetShareWithoutMemory;
+  const int64_t most_work =
+      std::clamp(budget.left() / share, kWorkAlwaysAllowed, kWorkNeverExceeded);
+  for (int64_t limit = std::min(table_limit, most_work);;) {
     budget.spend(model.variables() + count(model.links));
+    BucketPlanner planner(model, limit);
     // With no room to join tables the work is as low as it gets, so that plan stands.
-    const int64_t most_work = limit > 1 ? kMostEliminationWork : INT64_MAX;
-    if (auto tree = BucketPlanner(model, limit).run(most_work)) return *std::move(tree);
+    if (auto tree = planner.run(limit > 1 ? most_work : INT64_MAX)) return *std::move(tree);
+    limit = std::min(limit, planner.largest_bucket()) / kTableLimitStep;
   }
 }
 

@@ -12,7 +12,7 @@
 namespace shardplan::solver {
 
 struct Frontier {
-  // Each variable comes after those in its messages. Depth first, which keeps the frontier small.
+  // Each variable comes after those in its messages.
   std::vector<int> order;
   // By variable: where its option is kept while it is in the frontier. Slots are reused.
   std::vector<int> slot_of;

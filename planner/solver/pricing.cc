@@ -15,8 +15,9 @@ namespace {
 constexpr int kScaledCostBits = 40;
 
 // How many relaxations are kept besides the free and the leanest. Each sharpens the bounds of
-// branching and slows its every step.
-constexpr int kPricedKept = 4;
+// branching and slows its every step. Large ones are kept only up to 128 MiB in all.
+constexpr int kPricedKept = 8;
+constexpr int64_t kMostEntriesKept = int64_t{1} << 24;
 
 // Both searches end sooner unless split buckets make their slopes unreliable.
 constexpr int kMostSecantSteps = 24;
@@ -80,7 +81,8 @@ class PriceSearch {
     const auto place = std::ranges::find_if(
         priced_, [&](const Relaxation& other) { return other.bound() < relaxation.bound(); });
     priced_.insert(place, std::move(relaxation));
-    if (count(priced_) > kPricedKept) priced_.pop_back();
+    const int64_t affordable = kMostEntriesKept / count(priced_.front().entries);
+    if (count(priced_) > std::clamp<int64_t>(affordable, 1, kPricedKept)) priced_.pop_back();
   }
 
   Line line_of(const Choices& choices) const {

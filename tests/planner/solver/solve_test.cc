@@ -1,0 +1,208 @@
+// The solver's contract, and problems too large for brute force.
+#include "planner/solver/solve.h"
+
+#include <cmath>
+#include <limits>
+
+#include "base/errors.h"
+#include "base/parallel.h"
+#include "tests/planner/solver/problems.h"
+#include "tests/support/catch.h"
+
+namespace shardplan::solver::testing {
+namespace {
+
+// Each node is cheap and large, or dear and small; the edge charges 1 if they differ.
+Problem two_nodes() {
+  return {.nodes = {{{0, 10}, {8, 2}, {0, 2}}, {{0, 20}, {8, 2}, {1, 3}}},
+          .edges = {{0, 1, {0, 1, 1, 0}}}};
+}
+
+constexpr int kChainOptions = 4;
+constexpr int64_t kChainRange = 1000;
+
+// Every third node also has an edge up to `reach` nodes back. All are live at the end.
+Problem chain_with_skips(int nodes, int reach) {
+  Dice dice(nodes);
+  Problem problem;
+  const auto join = [&](int from, int to) {
+    problem.edges.push_back(
+        {from, to, dice.several_below(kChainOptions * kChainOptions, kChainRange)});
+  };
+  for (int node = 0; node < nodes; ++node) {
+    problem.nodes.push_back({dice.several_below(kChainOptions, kChainRange),
+                             dice.several_below(kChainOptions, kChainRange),
+                             {node % 4, 4}});
+    if (node > 0) join(node - 1, node);
+    if (node >= reach && node % 3 == 0) join(node - dice.between(2, reach), node);
+  }
+  return problem;
+}
+
+void require_answer_within(double gap, const Problem& problem, const Solution& solution) {
+  REQUIRE(solution.choices.size() == problem.nodes.size());
+  REQUIRE((cost_of(problem, solution.choices) == solution.cost));
+  REQUIRE((peak_of(problem, solution.choices) == solution.peak_usage));
+  REQUIRE(solution.peak_usage <= problem.usage_limit.value_or(solution.peak_usage));
+  REQUIRE(solution.lower_bound <= solution.cost);
+  REQUIRE(static_cast<double>(solution.cost) <=
+          static_cast<double>(solution.lower_bound) * (1 + gap));
+}
+
+TEST_CASE("a limit may be reached but not passed") {
+  Problem problem = two_nodes();
+  problem.usage_limit = 16;
+  CHECK(solve(problem).choices == std::vector{0, 0});
+
+  problem.usage_limit = 15;
+  const Solution solution = solve(problem);
+  CHECK(solution.outcome == Outcome::kOptimal);
+  CHECK(solution.choices == std::vector{1, 0});
+  CHECK(solution.cost == 11);
+  CHECK(solution.peak_usage == 10);
+
+  problem.usage_limit = 3;
+  CHECK(solve(problem).outcome == Outcome::kInfeasible);
+}
+
+TEST_CASE("intervals that only touch share no memory, at any time") {
+  Problem problem = two_nodes();
+  problem.nodes[0].live = {std::numeric_limits<int64_t>::min(), -7};
+  problem.nodes[1].live = {-7, std::numeric_limits<int64_t>::max()};
+  problem.usage_limit = 8;
+  const Solution solution = solve(problem);
+  CHECK(solution.choices == std::vector{0, 0});
+  CHECK(solution.peak_usage == 8);
+}
+
+TEST_CASE("a problem without nodes costs nothing") {
+  const Solution solution = solve({.usage_limit = 0});
+  CHECK(solution.outcome == Outcome::kOptimal);
+  CHECK(solution.cost == 0);
+}
+
+TEST_CASE("a knapsack with many equal rates is solved exactly") {
+  constexpr int kCapacity = 1237;
+  Dice dice(7);
+  Problem problem{.usage_limit = kCapacity};
+  std::vector<Cost> least_within(kCapacity + 1);
+  for (int item = 0; item < 60; ++item) {
+    const int size = 4 * dice.between(5, 40);
+    const Cost left_out = Cost{size} * dice.between(2, 3);
+    problem.nodes.push_back({{0, left_out}, {size, 0}, {0, 1}});
+    for (int room = kCapacity; room >= 0; --room) {
+      least_within[room] += left_out;
+      if (room >= size)
+        least_within[room] = std::min(least_within[room], least_within[room - size]);
+    }
+  }
+  const Solution solution = solve(problem);
+  require_answer_within(0, problem, solution);
+  CHECK(solution.cost == least_within[kCapacity]);
+}
+
+TEST_CASE("a chain of 20,000 nodes with short skips is solved") {
+  Problem problem = chain_with_skips(20'000, 6);
+  const Solution unlimited = solve(problem);
+  require_answer_within(0, problem, unlimited);
+
+  problem.usage_limit = unlimited.peak_usage * 4 / 5;
+  require_answer_within(0.001, problem, solve(problem, {.tolerated_gap = 0.001}));
+}
+
+TEST_CASE("a graph too wide to eliminate gets an answer and a bound") {
+  Problem problem = chain_with_skips(1500, 500);
+  const Options options{.work_budget = 60'000'000, .table_limit = 4096};
+  const Solution unlimited = solve(problem, options);
+  CHECK(unlimited.outcome == Outcome::kFeasible);
+  require_answer_within(0.1, problem, unlimited);
+
+  problem.usage_limit = unlimited.peak_usage * 4 / 5;
+  require_answer_within(0.1, problem, solve(problem, options));
+}
+
+TEST_CASE("a limit that binds at many points is met at little cost") {
+  Problem problem = chain_with_skips(400, 6);
+  for (int node = 0; node < count(problem.nodes); ++node)
+    problem.nodes[node].live = {node, node + 40};
+  problem.usage_limit = solve(problem).peak_usage * 7 / 10;
+  require_answer_within(0.02, problem, solve(problem, {.tolerated_gap = 0.02}));
+}
+
+TEST_CASE("more budget gives a better answer than the leanest") {
+  Problem problem = chain_with_skips(100, 6);
+  problem.usage_limit = solve(problem).peak_usage * 4 / 5;
+  const Solution hurried = solve(problem, {.work_budget = 0});
+  CHECK(hurried.outcome == Outcome::kFeasible);
+  require_answer_within(1, problem, hurried);
+
+  const Solution patient = solve(problem);
+  require_answer_within(0, problem, patient);
+  CHECK(patient.cost < hurried.cost);
+}
+
+TEST_CASE("threads that solve at once agree with one that is alone") {
+  Problem problem = chain_with_skips(200, 30);
+  problem.usage_limit = 80'000;
+  const Options options{.work_budget = 5'000'000, .table_limit = 256};
+  const Solution alone = solve(problem, options);
+  REQUIRE(alone.outcome == Outcome::kFeasible);
+
+  std::vector<Solution> together(4);
+  parallel_for(4, 4, [&](int index) { together[index] = solve(problem, options); });
+  for (const Solution& solution : together) {
+    CHECK(solution.choices == alone.choices);
+    CHECK(solution.lower_bound == alone.lower_bound);
+  }
+}
+
+TEST_CASE("a stop request cancels the search") {
+  std::stop_source source;
+  const Options options{.stop = source.get_token()};
+  CHECK(solve(two_nodes(), options).outcome == Outcome::kOptimal);
+  source.request_stop();
+  CHECK_THROWS_AS(solve(two_nodes(), options), Cancelled);
+}
+
+// The message with which two_nodes() is refused after `spoil`.
+std::string refusal(void (*spoil)(Problem&), const Options& options = {}) {
+  Problem problem = two_nodes();
+  spoil(problem);
+  try {
+    solve(problem, options);
+  } catch (const BadInput& error) {
+    return error.what();
+  }
+  return "accepted";
+}
+
+TEST_CASE("a malformed node is refused by number") {
+  CHECK_THAT(refusal([](Problem& p) { p.nodes[1] = {}; }), mentions("node 1 has no options"));
+  CHECK_THAT(refusal([](Problem& p) { p.nodes[1].usages = {1}; }),
+             mentions("node 1 has 2 costs but 1 usages"));
+  CHECK_THAT(refusal([](Problem& p) { p.nodes[0].costs[1] = -1; }),
+             mentions("node 0 has a negative cost"));
+  CHECK_THAT(refusal([](Problem& p) { p.nodes[0].usages[1] = -1; }),
+             mentions("node 0 has a negative usage"));
+  CHECK_THAT(refusal([](Problem& p) { p.nodes[1].live.end = 0; }), mentions("[1, 0)"));
+}
+
+TEST_CASE("a malformed edge is refused by number") {
+  CHECK_THAT(refusal([](Problem& p) { p.edges[0].to = 2; }), mentions("edge 0 joins node 2"));
+  CHECK_THAT(refusal([](Problem& p) { p.edges[0].from = -1; }), mentions("edge 0 joins node -1"));
+  CHECK_THAT(refusal([](Problem& p) { p.edges[0].costs.pop_back(); }), mentions("need 2 x 2"));
+  CHECK_THAT(refusal([](Problem& p) { p.edges[0].costs[3] = -1; }),
+             mentions("edge 0 has a negative cost"));
+}
+
+TEST_CASE("a senseless limit or option is refused by name") {
+  const auto untouched = [](Problem&) {};
+  CHECK_THAT(refusal([](Problem& p) { p.usage_limit = -1; }), mentions("usage_limit"));
+  CHECK_THAT(refusal(untouched, {.work_budget = -1}), mentions("work_budget"));
+  CHECK_THAT(refusal(untouched, {.tolerated_gap = -0.1}), mentions("tolerated_gap"));
+  CHECK_THAT(refusal(untouched, {.tolerated_gap = std::nan("")}), mentions("tolerated_gap"));
+  CHECK_THAT(refusal(untouched, {.table_limit = 0}), mentions("table_limit"));
+}
+
+}  // namespace
+}  // namespace shardplan::solver::testing
