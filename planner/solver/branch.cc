@@ -58,8 +58,8 @@ class Sweeper {
         row_size_(first_slot_ + frontier_.slots),
         totals_(relaxations.size()) {
     for (int index = 0; index < count(relaxations); ++index) strongest_first_.push_back(index);
-    std::ranges::stable_sort(strongest_first_, std::greater{},
-                             [&](int index) { return relaxations[index].bound(); });
+    std::ranges::sort(strongest_first_, {},
+                      [&](int index) { return std::pair(-relaxations[index].bound(), index); });
   }
 
   // False if the budget or the memory ran out.
