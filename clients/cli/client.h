@@ -1,0 +1,30 @@
+// The service's calls, without gRPC's headers.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "shardplan/v1/groups.pb.h"
+#include "shardplan/v1/planning.pb.h"
+
+namespace shardplan::cli {
+
+// Each call throws BadInput or NoSolution as the server says, and another error for anything else.
+class Client {
+ public:
+  // With no address it hosts the service itself, and calls it through gRPC all the same.
+  explicit Client(const std::string& address);
+  ~Client();
+
+  v1::Plan plan(const v1::PlanRequest& request,
+                const std::function<void(const v1::Progress&)>& on_progress) const;
+  v1::Plan estimate(const v1::PlanRequest& request) const;
+  v1::GroupsResponse groups(const v1::GroupsRequest& request) const;
+
+ private:
+  struct Connection;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace shardplan::cli

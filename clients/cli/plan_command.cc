@@ -1,0 +1,186 @@
+// shardplan plan and shardplan estimate.
+#include <chrono>
+#include <filesystem>
+#include <map>
+
+#include <unistd.h>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "clients/cli/client.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/files.h"
+#include "clients/cli/message_text.h"
+#include "clients/cli/plan_report.h"
+#include "clients/cli/table.h"
+#include "server/printable.h"
+
+namespace shardplan::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+v1::File file_at(const std::string& path) {
+  v1::File file;
+  file.set_name(path == "-" ? "standard input" : printable(path));
+  file.set_content(read_file(path));
+  return file;
+}
+
+int64_t positive(int64_t value, std::string_view flag) {
+  if (value < 1) refuse("{} must be at least 1, not {}", flag, value);
+  return value;
+}
+
+v1::ModelSource model_source(const PlanOptions& options) {
+  std::error_code unreadable;  // read_file says so
+  const bool is_folder = options.model != "-" && fs::is_directory(options.model, unreadable);
+  v1::ModelSource source;
+  *source.mutable_file() =
+      file_at(is_folder ? (fs::path(options.model) / "config.json").string() : options.model);
+  if (options.sequence_length) {
+    source.set_sequence_length(positive(*options.sequence_length, "--seq-len"));
+  }
+  return source;
+}
+
+v1::ClusterSource cluster_source(const PlanOptions& options) {
+  const std::string& text = options.cluster;
+  if (text == "-" && options.model == "-") refuse("MODEL and --cluster cannot both be -");
+  std::error_code unreadable;
+  v1::ClusterSource source;
+  if (text == "-" || text.ends_with(".json") || text.find('/') != std::string::npos ||
+      fs::is_regular_file(text, unreadable)) {
+    *source.mutable_file() = file_at(text);
+  } else {
+    source.set_preset(printable(text));
+  }
+  if (options.inter_node_gbps) source.set_inter_node_gbps(*options.inter_node_gbps);
+  return source;
+}
+
+std::string dtype_of(const std::string& precision) {
+  const std::map<std::string, std::string> short_names = {
+      {"bf16", "bfloat16"}, {"fp16", "float16"}, {"fp32", "float32"}, {"fp64", "float64"}};
+  const auto found = short_names.find(lower_case(precision));
+  return found == short_names.end() ? printable(precision) : found->second;
+}
+
+int64_t memory_limit_of(const std::string& text) {
+  const std::optional<int64_t> bytes = parse_bytes(text);
+  if (!bytes) refuse("--memory-limit takes a size such as 70GiB, not {}", in_quotes(text));
+  return *bytes;
+}
+
+v1::Job job_of(const PlanOptions& options) {
+  v1::Job job;
+  if (options.global_batch) job.set_global_batch(positive(*options.global_batch, "--global-batch"));
+  if (options.runtime) job.set_runtime(parse_choice<v1::Runtime>(*options.runtime, "--runtime"));
+  if (options.optimizer) {
+    job.set_optimizer(parse_choice<v1::Optimizer>(*options.optimizer, "--optimizer"));
+  }
+  if (options.attention) {
+    job.set_attention(parse_choice<v1::AttentionKernel>(*options.attention, "--attention"));
+  }
+  if (options.precision) job.set_precision(dtype_of(*options.precision));
+  if (options.memory_limit) job.set_memory_limit_bytes(memory_limit_of(*options.memory_limit));
+  if (options.headroom) job.set_headroom(*options.headroom);
+  return job;
+}
+
+v1::LayoutPin layout_pin_of(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    refuse("--pin takes GLOB=LAYOUT, such as '*.q_proj.weight=tp,_', not {}", in_quotes(text));
+  }
+  v1::LayoutPin pin;
+  pin.set_glob(printable(text.substr(0, equals)));
+  pin.set_layout(printable(text.substr(equals + 1)));
+  return pin;
+}
+
+v1::Pins pins_of(const PinOptions& options) {
+  v1::Pins pins;
+  if (options.dp) pins.set_dp(*options.dp);
+  if (options.tp) pins.set_tp(*options.tp);
+  if (options.cp) pins.set_cp(*options.cp);
+  if (options.ep) pins.set_ep(*options.ep);
+  if (options.pp) pins.set_pp(*options.pp);
+  if (options.virtual_stages) pins.set_virtual_stages(*options.virtual_stages);
+  if (options.micro_batch) pins.set_micro_batch(*options.micro_batch);
+  if (options.shard_degree) pins.set_shard_degree(*options.shard_degree);
+  if (options.zero) pins.set_zero(*options.zero);
+  if (options.sequence_parallel) pins.set_sequence_parallel(*options.sequence_parallel);
+  if (options.recompute) {
+    pins.set_recompute(parse_choice<v1::Recompute>(*options.recompute, "--recompute"));
+  }
+  for (const std::string& text : options.layouts) *pins.add_layouts() = layout_pin_of(text);
+  return pins;
+}
+
+v1::PlanRequest plan_request(const PlanOptions& options) {
+  v1::PlanRequest request;
+  *request.mutable_job() = job_of(options);
+  *request.mutable_pins() = pins_of(options.pins);
+  *request.mutable_cluster() = cluster_source(options);
+  *request.mutable_model() = model_source(options);
+  request.set_threads(options.threads.value_or(0));
+  if (options.sample) request.set_sample_seed(*options.sample);
+  return request;
+}
+
+// One line on a terminal, rewritten as a search goes on and wiped when it ends.
+class ProgressLine {
+ public:
+  ~ProgressLine() {
+    if (shown_) std::fputs(kWipe, stderr);
+  }
+
+  void show(const v1::Progress& progress) {
+    if (Clock::now() < quiet_until_ || isatty(STDERR_FILENO) == 0) return;
+    const std::string best =
+        progress.has_best_step_seconds()
+            ? ", best step so far " + seconds_text(progress.best_step_seconds())
+            : "";
+    fmt::print(stderr, "{}searching: {} of {} candidates{}", kWipe, progress.done(),
+               progress.total(), best);
+    shown_ = true;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr const char* kWipe = "\r\x1b[K";
+  static constexpr std::chrono::milliseconds kMoment{400};
+
+  Clock::time_point quiet_until_ = Clock::now() + kMoment;
+  bool shown_ = false;
+};
+
+v1::Plan search(const Client& client, const v1::PlanRequest& request) {
+  ProgressLine line;
+  return client.plan(request, [&](const v1::Progress& progress) { line.show(progress); });
+}
+
+void deliver(const v1::Plan& plan, const CommonOptions& common, const PlanOptions& options,
+             bool searched) {
+  for (const std::string& warning : plan.warnings()) {
+    fmt::print(stderr, "shardplan: warning: {}\n", printable(warning));
+  }
+  const std::string json = common.json || options.output ? to_json(plan) : "";
+  if (options.output) write_file(*options.output, json);
+  if (options.output != "-") print(common.json ? json : plan_report(plan, searched));
+}
+
+}  // namespace
+
+void run_plan(const CommonOptions& common, const PlanOptions& options) {
+  const v1::PlanRequest request = plan_request(options);
+  deliver(search(Client(common.server), request), common, options, /*searched=*/!options.sample);
+}
+
+void run_estimate(const CommonOptions& common, const PlanOptions& options) {
+  const v1::PlanRequest request = plan_request(options);
+  deliver(Client(common.server).estimate(request), common, options, /*searched=*/false);
+}
+
+}  // namespace shardplan::cli

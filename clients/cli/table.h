@@ -1,0 +1,35 @@
+// Laying out text for a terminal.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace shardplan::cli {
+
+constexpr size_t kScreenColumns = 100;
+
+using Row = std::vector<std::string>;
+using Table = std::vector<Row>;
+
+struct TableStyle {
+  size_t indent = 0;
+  size_t width = std::numeric_limits<size_t>::max();  // past it, the widest columns are cut
+};
+
+// Cells are aligned left, made printable, and two blanks apart. An empty column takes no room.
+std::string table_text(const Table& table, TableStyle style = {});
+
+// In code points, which is columns for most scripts.
+size_t width_of(std::string_view text);
+
+// "850 us", "12.3 ms", "4.21 s"
+std::string seconds_text(double seconds);
+
+// "1 node", "2 nodes"
+std::string counted(int64_t number, std::string_view one, std::string_view many = "");
+
+}  // namespace shardplan::cli

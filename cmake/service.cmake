@@ -1,0 +1,59 @@
+# The API, the server and the CLI: all that links protobuf or gRPC.
+find_package(Protobuf REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
+
+set(generated_dir ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated_dir})
+
+# generate_code(TARGET cpp|grpc ROOT protos...) adds the code for some protos under ROOT to TARGET.
+# Generated headers are system headers, so that our warnings spare them.
+function(generate_code target language root)
+  set(suffix pb)
+  if(language STREQUAL grpc)
+    set(suffix grpc.pb)
+  endif()
+  foreach(proto IN LISTS ARGN)
+    string(REGEX REPLACE "proto$" ${suffix} stem ${generated_dir}/${proto})
+    add_custom_command(OUTPUT ${stem}.h ${stem}.cc
+      COMMAND protobuf::protoc -I ${root} --${language}_out=${generated_dir} ${proto}
+              --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+              --experimental_allow_proto3_optional
+      DEPENDS ${root}/${proto}
+      VERBATIM)
+    target_sources(${target} PRIVATE ${stem}.cc)
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC ${generated_dir})
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf gRPC::grpc++)
+endfunction()
+
+set(proto_dir ${PROJECT_SOURCE_DIR}/proto)
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${proto_dir} ${proto_dir}/shardplan/v1/*.proto)
+add_library(shardplan_api STATIC)
+generate_code(shardplan_api cpp ${proto_dir} ${protos})
+generate_code(shardplan_api grpc ${proto_dir} shardplan/v1/service.proto)
+
+# gRPC serves health checks without their descriptors, and reflection needs those. Nothing refers to
+# them, so they are linked as an object.
+add_library(shardplan_health OBJECT)
+generate_code(shardplan_health cpp ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
+
+# The planner is private to the server, so the CLI can reach it only through gRPC.
+add_room(server USES shardplan_api room::base
+  PRIVATE room::search room::import OpenSSL::Crypto)
+add_room(clients/cli USES room::server)
+
+add_executable(shardplan-server server/main.cc)
+target_link_libraries(shardplan-server PRIVATE
+  room::server shardplan_health gRPC::grpc++_reflection spdlog::spdlog)
+
+add_executable(shardplan clients/cli/main.cc)
+target_link_libraries(shardplan PRIVATE room::cli)
+
+foreach(program shardplan shardplan-server)
+  target_link_libraries(${program} PRIVATE shardplan_flags CLI11::CLI11)
+  target_compile_definitions(${program} PRIVATE SHARDPLAN_VERSION="${PROJECT_VERSION}")
+endforeach()

@@ -1,0 +1,20 @@
+// Clusters, jobs and pins as messages, and back. Readers throw BadInput, naming the field.
+#pragma once
+
+#include "planner/plan/job.h"
+#include "planner/search/pins.h"
+#include "shardplan/v1/cluster.pb.h"
+#include "shardplan/v1/job.pb.h"
+
+namespace shardplan {
+
+v1::Cluster to_message(const Cluster& cluster);
+Cluster from_message(const v1::Cluster& message);
+
+// The cluster travels beside the job, not in it.
+v1::Job to_message(const Job& job);
+Job from_message(const v1::Job& message, const Cluster& cluster);
+
+Pins from_message(const v1::Pins& message);
+
+}  // namespace shardplan

@@ -1,0 +1,94 @@
+#include "server/json_messages.h"
+
+#include <limits>
+
+#include "base/errors.h"
+#include "base/text.h"
+
+namespace shardplan {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::Reflection;
+
+// Proto3 JSON writes 64-bit integers as strings.
+template <typename Integer>
+Integer read_integer(const JsonField& json) {
+  using Limits = std::numeric_limits<Integer>;
+  if (json.is_text()) {
+    const std::optional<int64_t> value = parse_integer(json.text());
+    if (value && std::in_range<Integer>(*value)) return static_cast<Integer>(*value);
+  }
+  return static_cast<Integer>(json.integer(Limits::min(), Limits::max()));
+}
+
+double read_real(const JsonField& json) {
+  using Limits = std::numeric_limits<double>;
+  return json.number(Limits::lowest(), Limits::max());
+}
+
+int read_enum(const JsonField& json, const google::protobuf::EnumDescriptor& type) {
+  const std::string name = json.text();
+  if (const auto* value = type.FindValueByName(name)) return value->number();
+  std::vector<std::string> names;
+  names.reserve(type.value_count());
+  for (int i = 0; i < type.value_count(); ++i) names.push_back(type.value(i)->name());
+  refuse("{} cannot be {}; {}", json.path(), in_quotes(name), suggestion(name, names));
+}
+
+// Sets a single field, or adds to a repeated one.
+void read_value(const JsonField& json, const FieldDescriptor& field, Message& message) {
+  const Reflection& reflection = *message.GetReflection();
+  const auto store = [&](auto set, auto add, auto value) {
+    (reflection.*(field.is_repeated() ? add : set))(&message, &field, std::move(value));
+  };
+  switch (field.cpp_type()) {
+    case FieldDescriptor::CPPTYPE_INT32:
+      return store(&Reflection::SetInt32, &Reflection::AddInt32, read_integer<int32_t>(json));
+    case FieldDescriptor::CPPTYPE_INT64:
+      return store(&Reflection::SetInt64, &Reflection::AddInt64, read_integer<int64_t>(json));
+    case FieldDescriptor::CPPTYPE_DOUBLE:
+      return store(&Reflection::SetDouble, &Reflection::AddDouble, read_real(json));
+    case FieldDescriptor::CPPTYPE_BOOL:
+      return store(&Reflection::SetBool, &Reflection::AddBool, json.boolean());
+    case FieldDescriptor::CPPTYPE_STRING:
+      return store(&Reflection::SetString, &Reflection::AddString, json.text());
+    case FieldDescriptor::CPPTYPE_ENUM:
+      return store(&Reflection::SetEnumValue, &Reflection::AddEnumValue,
+                   read_enum(json, *field.enum_type()));
+    case FieldDescriptor::CPPTYPE_MESSAGE:
+      return read_message(json, field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                                                    : *reflection.MutableMessage(&message, &field));
+    default:
+      throw std::logic_error("no JSON reader for " + field.full_name());
+  }
+}
+
+void read_field(const JsonField& json, const FieldDescriptor& field, Message& message) {
+  if (const auto* oneof = field.real_containing_oneof()) {
+    if (const auto* rival = message.GetReflection()->GetOneofFieldDescriptor(message, oneof)) {
+      refuse("{} cannot be given beside {}", json.path(), rival->name());
+    }
+  }
+  if (!field.is_repeated()) return read_value(json, field, message);
+  for (const JsonField& item : json.items()) read_value(item, field, message);
+}
+
+}  // namespace
+
+void read_message(const JsonField& json, Message& message) {
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  std::vector<std::string> keys;
+  keys.reserve(type.field_count());
+  for (int i = 0; i < type.field_count(); ++i) {
+    const FieldDescriptor& field = *type.field(i);
+    keys.push_back(json.find(field.json_name()) ? field.json_name() : field.name());
+  }
+  json.allow_only(keys);
+  for (int i = 0; i < type.field_count(); ++i) {
+    if (const auto value = json.find(keys[i])) read_field(*value, *type.field(i), message);
+  }
+}
+
+}  // namespace shardplan

@@ -1,0 +1,15 @@
+// Reading a message from JSON, strictly.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include "base/json.h"
+
+namespace shardplan {
+
+// Reads proto3 JSON into an empty message that has no maps, bytes or unsigned fields.
+// Protobuf's own parser turns [[1, 2], [3]] into 1, 2, 3, skips a null in a list, and takes a
+// scalar for a list, "NaN" and unknown enum numbers. This throws BadInput, naming the place.
+void read_message(const JsonField& json, google::protobuf::Message& message);
+
+}  // namespace shardplan

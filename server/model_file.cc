@@ -1,0 +1,87 @@
+#include "server/model_file.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "server/graph_messages.h"
+#include "server/json_messages.h"
+
+namespace shardplan {
+namespace {
+
+using Json = nlohmann::json;
+
+// The tag of `format_version`, which cannot start a JSON text.
+constexpr char kBinaryGraphStart = 0x08;
+
+v1::Graph parse_binary_graph(const std::string& content) {
+  v1::Graph graph;
+  if (!graph.ParseFromString(content) || graph.operators().empty()) {
+    refuse("this is neither a config.json nor a whole graph file");
+  }
+  return graph;
+}
+
+// {"epsilon": 1e-5} becomes [{"name": "eps", "real": 1e-5}].
+Json typed_attributes(const Json& plain, size_t op) {
+  Json typed = Json::array();
+  for (const auto& [name, value] : plain.items()) {
+    Json& attribute = typed.emplace_back(Json{{"name", name}});
+    if (value.is_boolean()) {
+      attribute["flag"] = value;
+    } else if (value.is_number()) {
+      attribute[value.is_number_integer() ? "integer" : "real"] = value;
+    } else if (value.is_string()) {
+      attribute["text"] = value;
+    } else if (value.is_array() && std::ranges::all_of(value, &Json::is_number_integer)) {
+      attribute["integers"]["values"] = value;
+    } else {
+      refuse("operators[{}]: attribute {} must be a boolean, number, string or list of integers",
+             op, in_quotes(name));
+    }
+  }
+  return typed;
+}
+
+// Rewrites what a graph file may say more briefly than proto3 JSON does. Anything of an unexpected
+// shape is left for read_message to refuse.
+void expand_shorthands(Json& graph) {
+  Json& operators = graph["operators"];
+  for (size_t i = 0; operators.is_array() && i < operators.size(); ++i) {
+    const auto attributes = operators[i].find("attributes");
+    if (attributes == operators[i].end() || !attributes->is_object()) continue;
+    *attributes = typed_attributes(*attributes, i);
+  }
+  for (Json& tensor : graph["tensors"]) {
+    for (const std::string dim : {"batch_dim", "sequence_dim"}) {
+      if (tensor.contains(dim) && tensor[dim].is_null()) tensor["no_" + dim] = true;
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<v1::Graph> parse_graph_file(const std::string& content) {
+  if (content.starts_with(kBinaryGraphStart)) return parse_binary_graph(content);
+
+  Json json = parse_json(content);
+  if (json.contains("stages") && json.contains("fingerprint")) {
+    refuse("this is a saved plan, not a model");
+  }
+  if (json.contains("model_type")) return std::nullopt;
+  // A later version may have any keys, so its number is looked at first.
+  if (json.contains("format_version") && json["format_version"].is_number_integer()) {
+    check_format_version(json["format_version"].get<int64_t>());
+  } else if (!json.contains("operators")) {
+    return std::nullopt;
+  }
+  expand_shorthands(json);
+  v1::Graph graph;
+  read_message(JsonField::parse(json.dump()), graph);
+  return graph;
+}
+
+}  // namespace shardplan

@@ -1,0 +1,15 @@
+// Telling what kind of model a file holds.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "shardplan/v1/graph.pb.h"
+
+namespace shardplan {
+
+// The graph in a graph file, JSON or binary; nothing for other JSON, such as a config.json.
+// Throws BadInput, naming the place, if the file is malformed.
+std::optional<v1::Graph> parse_graph_file(const std::string& content);
+
+}  // namespace shardplan

@@ -1,0 +1,16 @@
+// The answers to Plan and Estimate. They throw the core's errors.
+#pragma once
+
+#include <functional>
+#include <stop_token>
+
+#include "shardplan/v1/planning.pb.h"
+
+namespace shardplan {
+
+v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop = {},
+                     const std::function<void(const v1::Progress&)>& on_progress = {});
+
+v1::Plan answer_estimate(const v1::PlanRequest& request);
+
+}  // namespace shardplan

@@ -1,0 +1,197 @@
+#include "server/service.h"
+
+#include <mutex>
+#include <optional>
+#include <stop_token>
+
+#include "base/errors.h"
+#include "server/group_queries.h"
+#include "server/planning.h"
+#include "server/printable.h"
+#include "server/worker_pool.h"
+#include "shardplan/v1/service.grpc.pb.h"
+
+namespace shardplan {
+namespace {
+
+using Context = grpc::CallbackServerContext;
+
+// A status travels percent-encoded in metadata, of which clients accept 8 KiB.
+constexpr size_t kLongestStatusMessage = 2000;
+
+grpc::Status failure(grpc::StatusCode code, const std::exception& error) {
+  std::string message = error.what();
+  if (message.size() > kLongestStatusMessage) {
+    message.replace(kLongestStatusMessage, std::string::npos, "...");
+  }
+  return {code, message};
+}
+
+// The one place where the core's errors become statuses.
+template <typename Work>
+grpc::Status status_of(const Work& work) {
+  try {
+    work();
+    return grpc::Status::OK;
+  } catch (const BadInput& error) {
+    return failure(grpc::INVALID_ARGUMENT, error);
+  } catch (const NoSolution& error) {
+    return failure(grpc::FAILED_PRECONDITION, error);
+  } catch (const Cancelled& error) {
+    return failure(grpc::CANCELLED, error);
+  } catch (const std::bad_alloc& error) {
+    return failure(grpc::RESOURCE_EXHAUSTED, error);
+  } catch (const std::exception& error) {
+    return failure(grpc::INTERNAL, error);
+  }
+}
+
+// A call from its arrival to its line in the log.
+class Call {
+ public:
+  Call(std::string_view method, const CallLog& log) : method_(method), log_(&log) {}
+
+  template <typename Work>
+  grpc::Status run(const Work& work) const {
+    grpc::Status status = status_of(work);
+    if (*log_) {
+      const std::chrono::duration<double, std::milli> taken = Clock::now() - start_;
+      (*log_)(fmt::format("{} {:.1f} ms {}", method_, taken.count(),
+                          status.ok() ? "ok" : "failed: " + printable(status.error_message())));
+    }
+    return status;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::string_view method_;
+  const CallLog* log_;
+  Clock::time_point start_ = Clock::now();
+};
+
+// A reactor whose work runs on a pool, and is told to stop when the caller leaves. gRPC ends its
+// life some time after it finishes, so finishing must be the last that a worker does with it.
+template <typename Reactor>
+class Pooled : public Reactor {
+ public:
+  template <typename Work>
+  void start(WorkerPool& pool, Call call, Work work) {
+    pool.submit([this, call, work] {
+      finish(call.run([&] {
+        throw_if_stopped(stop_.get_token());
+        work(stop_.get_token());
+      }));
+    });
+  }
+
+ private:
+  virtual void finish(const grpc::Status& status) { this->Finish(status); }
+  void OnCancel() override { stop_.request_stop(); }
+  void OnDone() override { delete this; }
+
+  std::stop_source stop_;
+};
+
+// gRPC allows one write at a time. Rather than wait for a slow reader, this drops its progress.
+class PlanStream final : public Pooled<grpc::ServerWriteReactor<v1::PlanUpdate>> {
+ public:
+  void report(const v1::Progress& progress) {
+    if (const std::lock_guard lock(mutex_); std::exchange(writing_, true)) return;
+    *progress_.mutable_progress() = progress;
+    StartWrite(&progress_);
+  }
+
+  void set_plan(v1::Plan plan) { *last_.mutable_plan() = std::move(plan); }
+
+ private:
+  void finish(const grpc::Status& status) override {
+    if (const std::lock_guard lock(mutex_); writing_) {
+      waiting_status_ = status;
+      return;
+    }
+    send_last(status);
+  }
+
+  void OnWriteDone(bool /*ok*/) override {
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    const std::optional<grpc::Status> status = waiting_status_;
+    lock.unlock();
+    if (status) send_last(*status);
+  }
+
+  void send_last(const grpc::Status& status) {
+    status.ok() ? StartWriteAndFinish(&last_, {}, status) : Finish(status);
+  }
+
+  v1::PlanUpdate progress_;
+  v1::PlanUpdate last_;
+  std::mutex mutex_;  // guards the two below
+  bool writing_ = false;
+  std::optional<grpc::Status> waiting_status_;
+};
+
+class PlannerService final : public v1::Planner::CallbackService {
+ public:
+  PlannerService(int workers, CallLog log) : log_(std::move(log)), planning_(workers) {}
+
+  grpc::ServerUnaryReactor* Plan(Context* /*context*/, const v1::PlanRequest* request,
+                                 v1::Plan* response) override {
+    return on_pool(planning_, "Plan",
+                   [=](const std::stop_token& stop) { *response = answer_plan(*request, stop); });
+  }
+
+  grpc::ServerWriteReactor<v1::PlanUpdate>* PlanWithProgress(
+      Context* /*context*/, const v1::PlanRequest* request) override {
+    auto* stream = new PlanStream;
+    stream->start(planning_, {"PlanWithProgress", log_}, [=](const std::stop_token& stop) {
+      stream->set_plan(answer_plan(*request, stop, std::bind_front(&PlanStream::report, stream)));
+    });
+    return stream;
+  }
+
+  grpc::ServerUnaryReactor* Estimate(Context* /*context*/, const v1::PlanRequest* request,
+                                     v1::Plan* response) override {
+    return on_pool(planning_, "Estimate",
+                   [=](const std::stop_token&) { *response = answer_estimate(*request); });
+  }
+
+  grpc::ServerUnaryReactor* Groups(Context* context, const v1::GroupsRequest* request,
+                                   v1::GroupsResponse* response) override {
+    const auto work = [=] { *response = answer_groups(*request); };
+    if (!request->has_rank()) {
+      return on_pool(queries_, "Groups", [=](const std::stop_token&) { work(); });
+    }
+    // One rank's answer takes less time than handing it to another thread would.
+    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+    reactor->Finish(Call("Groups", log_).run(work));
+    return reactor;
+  }
+
+  grpc::ServerUnaryReactor* BatchGroups(Context* /*context*/, const v1::BatchGroupsRequest* request,
+                                        v1::BatchGroupsResponse* response) override {
+    return on_pool(queries_, "BatchGroups",
+                   [=](const std::stop_token&) { *response = answer_batch_groups(*request); });
+  }
+
+ private:
+  template <typename Work>
+  grpc::ServerUnaryReactor* on_pool(WorkerPool& pool, std::string_view method, Work work) {
+    auto* reactor = new Pooled<grpc::ServerUnaryReactor>;
+    reactor->start(pool, {method, log_}, std::move(work));
+    return reactor;
+  }
+
+  CallLog log_;
+  WorkerPool planning_;
+  WorkerPool queries_{1};  // of their own, so that they never wait behind a search
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> make_service(int workers, CallLog log) {
+  return std::make_unique<PlannerService>(workers, std::move(log));
+}
+
+}  // namespace shardplan
