@@ -35,11 +35,8 @@ file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${proto_dir} ${proto_dir}/shardplan/
 add_library(shardplan_api STATIC)
 generate_code(shardplan_api cpp ${proto_dir} ${protos})
 generate_code(shardplan_api grpc ${proto_dir} shardplan/v1/service.proto)
-
-# gRPC serves health checks without their descriptors, and reflection needs those. Nothing refers to
-# them, so they are linked as an object.
-add_library(shardplan_health OBJECT)
-generate_code(shardplan_health cpp ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
+# gRPC serves health checks without their descriptors, and reflection needs those.
+generate_code(shardplan_api cpp ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
 
 # The planner is private to the server, so the CLI can reach it only through gRPC.
 add_room(server USES shardplan_api room::base
@@ -47,8 +44,9 @@ add_room(server USES shardplan_api room::base
 add_room(clients/cli USES room::server)
 
 add_executable(shardplan-server server/main.cc)
-target_link_libraries(shardplan-server PRIVATE
-  room::server shardplan_health gRPC::grpc++_reflection spdlog::spdlog)
+target_link_libraries(shardplan-server PRIVATE room::server gRPC::grpc++_reflection spdlog::spdlog)
+# No code refers to a service's descriptor, so the linker would drop it, and reflection with it.
+set_target_properties(shardplan-server PROPERTIES LINK_LIBRARY_OVERRIDE_shardplan_api WHOLE_ARCHIVE)
 
 add_executable(shardplan clients/cli/main.cc)
 target_link_libraries(shardplan PRIVATE room::cli)

@@ -1,8 +1,10 @@
 // shardplan-server: serves until SIGTERM or SIGINT, then drains.
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 
 #include <CLI/CLI.hpp>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
@@ -15,6 +17,7 @@ namespace {
 
 constexpr int kExitBadUsage = 2;
 constexpr int kMaxWorkers = 1024;
+constexpr int kMaxDrainSeconds = 3600;
 
 struct Settings {
   std::string listen = "127.0.0.1:50051";
@@ -31,6 +34,7 @@ void serve(const Settings& settings) {
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
 
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   // If standard error stalls, old lines are dropped and calls go on.
   const auto log = spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("shardplan");
   Server server({.listen = settings.listen,
@@ -49,11 +53,14 @@ int run_server(int argc, char** argv) {
                "shardplan-server");
   app.option_defaults()->always_capture_default();
   app.set_version_flag("--version", "shardplan-server " SHARDPLAN_VERSION);
-  app.add_option("--listen", settings.listen, "HOST:PORT or unix:PATH; port 0 takes a free one");
+  app.add_option("--listen", settings.listen, "HOST:PORT or unix:PATH; port 0 takes a free one")
+      ->type_name("ADDRESS");
   app.add_option("--workers", settings.workers, "Plans made at once; 0 is one per core")
-      ->check(CLI::Range(0, kMaxWorkers));
+      ->type_name("N")
+      ->check(CLI::Range(0, kMaxWorkers).description(""));
   app.add_option("--drain-seconds", settings.drain_seconds, "How long SIGTERM waits for calls")
-      ->check(CLI::NonNegativeNumber);
+      ->type_name("N")
+      ->check(CLI::Range(0, kMaxDrainSeconds).description(""));
   app.footer(
       "Examples:\n"
       "  shardplan-server --listen 127.0.0.1:50051\n"

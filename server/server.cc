@@ -26,7 +26,6 @@ Server::Server(const ServerOptions& options) : parts_(std::make_unique<Parts>())
   parts_->service = make_service(options.workers > 0 ? options.workers : cores, options.log);
   parts_->address = options.listen.value_or("");
 
-  // Reflection needs no call: it registers itself in the programs that link it.
   grpc::EnableDefaultHealthCheckService(options.listen.has_value());
   grpc::ServerBuilder builder;
   builder.RegisterService(parts_->service.get());

@@ -31,3 +31,19 @@ add_room_tests(planner/import room::import nlohmann_json::nlohmann_json)
 add_room_tests(planner/cost room::cost)
 add_room_tests(planner/plan room::search room::import)
 add_room_tests(planner/search room::search room::import)
+
+# These two run the built programs. The server's also call gRPC's own services, as a client would.
+add_library(shardplan_probes STATIC)
+generate_code(shardplan_probes cpp ${GRPC_PROTO_DIR} grpc/reflection/v1alpha/reflection.proto)
+generate_code(shardplan_probes grpc ${GRPC_PROTO_DIR}
+  grpc/reflection/v1alpha/reflection.proto grpc/health/v1/health.proto)
+target_link_libraries(shardplan_probes PUBLIC shardplan_api)
+target_compile_options(shardplan_probes PRIVATE -O0)
+add_room_tests(server room::server room::search room::import shardplan_probes)
+add_room_tests(clients/cli room::cli)
+foreach(program server_test cli_test)
+  add_dependencies(${program} shardplan shardplan-server)
+  target_compile_definitions(${program} PRIVATE
+    SHARDPLAN_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+    SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+endforeach()

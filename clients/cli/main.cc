@@ -1,7 +1,7 @@
 // shardplan: the flags of every command, and the exit status. The only file that includes CLI11.
 #include <charconv>
 #include <iostream>
-#include <limits>
+#include <sstream>
 
 #include <CLI/CLI.hpp>
 

@@ -1,0 +1,215 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "clients/cli/table.h"
+#include "tests/server/programs.h"
+#include "tests/support/catch.h"
+
+namespace shardplan::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+struct Outcome {
+  int status = 0;
+  std::string out;
+  std::string err;
+};
+
+// Runs a shell command in the examples folder, with the built programs on its path.
+Outcome shell(const std::string& command) {
+  const ScratchFolder folder;
+  const std::string script =
+      "cd '" SHARDPLAN_EXAMPLES "'; PATH='" SHARDPLAN_BIN "':$PATH; unset SHARDPLAN_SERVER; (" +
+      command + ") </dev/null >" + folder.path("out") + " 2>" + folder.path("err");
+  const int status = exit_status(std::system(script.c_str()));
+  return {status, text_in(folder.path("out")), text_in(folder.path("err"))};
+}
+
+std::string output_of(const std::string& command) {
+  const Outcome outcome = shell(command);
+  CAPTURE(command, outcome.err);
+  REQUIRE(outcome.status == 0);
+  return outcome.out;
+}
+
+Json json_of(const std::string& command) { return Json::parse(output_of(command + " --json")); }
+
+std::string plan_mlp(const std::string& more = "") {
+  return "shardplan plan mlp.graph.json --cluster h100:1x4 " + more;
+}
+
+TEST_CASE("a printed plan fits a screen") {
+  const std::string report = output_of(GENERATE(
+      "shardplan plan llama-3-8b.json --cluster h100:2x8 --global-batch 64 --seq-len 8192",
+      "shardplan plan gpt2.json --cluster h100:6x8 --global-batch 96 --sample 5",
+      "shardplan estimate llama-3-8b.json --cluster h100:8x8 --global-batch 64 --tp 2 --zero 3 "
+      "--shard-degree 4 --sequence-parallel"));
+  CAPTURE(report);
+  const auto lines = split_text(report, '\n');
+  CHECK(lines.size() <= 56);
+  for (const std::string_view line : lines) CHECK(width_of(line) <= kScreenColumns);
+  CHECK_THAT(report, mentions("Mesh") && mentions("Groups") && mentions("Predicted step"));
+}
+
+TEST_CASE("a printed plan shows where Megatron's collectives are, and no views") {
+  const std::string report = output_of(
+      "shardplan estimate llama-3-8b.json --cluster h100:1x4 --global-batch 8 --tp 4 | tr -s ' '");
+  CHECK_THAT(report, mentions("one of 32 blocks alike") && mentions("8.03 B parameters"));
+  CHECK_THAT(report, mentions("\n mlp.down_proj _,tp _,_,_/sum=tp\n"));
+  CHECK_THAT(report, mentions("\n mlp.gate_proj tp,_ _,_,tp all-reduce tp\n"));
+  CHECK_THAT(report, mentions("tp 1 x 4 devices inside a node {0, 1, 2, 3}"));
+}
+
+TEST_CASE("an estimate that does not fit says so, and succeeds") {
+  const std::string command =
+      "shardplan estimate llama-3-8b.json --cluster h100:1x1 --global-batch 1";
+  CHECK_THAT(output_of(command), mentions("Does not fit"));
+  CHECK(json_of(command)["estimate"]["fits"] == false);
+}
+
+TEST_CASE("every flag reaches the plan") {
+  const Json plan = json_of(
+      "shardplan estimate gpt2.json --cluster h100:2x4 --global-batch 32 --seq-len 256 --dp 4 "
+      "--tp 2 --cp 1 --ep 1 --pp 1 --virtual-stages 1 --micro-batch 2 --zero 1 --shard-degree 2 "
+      "--sequence-parallel --recompute selective --runtime megatron --attention plain "
+      "--precision fp16 --optimizer sgd --headroom 0.25 --memory-limit 70GiB "
+      "--inter-node-gbps 100 --threads 1");
+  CHECK(plan["degrees"] == R"({"dp": "4", "tp": "2", "cp": "1", "ep": "1", "pp": "1",
+      "virtual_stages": "1", "micro_batch": "2", "shard_degree": "2", "zero": 1,
+      "sequence_parallel": true, "recompute": "RECOMPUTE_SELECTIVE"})"_json);
+  CHECK(plan["job"] == R"({"global_batch": "32", "runtime": "RUNTIME_MEGATRON",
+      "optimizer": "OPTIMIZER_SGD", "attention": "ATTENTION_KERNEL_PLAIN", "precision": "float16",
+      "memory_limit_bytes": "75161927680", "headroom": 0.25})"_json);
+  CHECK(plan["sequence_length"] == "256");
+  CHECK(plan["cluster"]["between_nodes"]["bandwidth"] == 12.5e9);
+}
+
+TEST_CASE("pins and seeds steer a search") {
+  Json pinned = json_of(
+      "shardplan plan --pin 'up.weight=_,tp' mlp.graph.json --cluster h100:1x4 --tp 4 "
+      "--no-sequence-parallel");
+  CHECK(pinned["degrees"]["sequence_parallel"] == false);
+  std::map<std::string, Json> stored;
+  for (Json& parameter : pinned["stages"][0]["parameters"]) {
+    stored[parameter["tensor"]] = parameter["stored"];
+  }
+  CHECK(stored["up.weight"] == "_,tp");
+
+  const auto sampled = [](const char* seed) { return json_of(plan_mlp(seed))["fingerprint"]; };
+  CHECK(sampled("--sample 1") == sampled("--sample 1"));
+  CHECK(sampled("--sample 1") != sampled("--sample 2"));
+}
+
+TEST_CASE("a model may come from a folder or from standard input") {
+  const ScratchFolder folder;
+  folder.write("config.json", "\xef\xbb\xbf" + text_in(example_path("gpt2.json")));
+  const std::string job = " --cluster h100:1x2 --global-batch 4";
+  const Json plan = json_of("shardplan estimate gpt2.json" + job);
+  CHECK(json_of("shardplan estimate " + folder.path() + job) == plan);
+  CHECK(json_of("cat gpt2.json | shardplan estimate -" + job) == plan);
+}
+
+TEST_CASE("warnings go to standard error") {
+  const Outcome outcome = shell(
+      "shardplan estimate gpt2.json --cluster h100:1x2 --global-batch 4 --seq-len 2048 --json");
+  CHECK_THAT(outcome.err, mentions("warning") && mentions("2048"));
+  CHECK(Json::accept(outcome.out));
+}
+
+TEST_CASE("a plan is saved whole or not at all") {
+  const ScratchFolder folder;
+  const std::string file = folder.write("plan.json", "the last plan");
+  CHECK(shell(plan_mlp("--memory-limit 1MiB -o " + file)).status == 3);
+  const Outcome full_disk = shell("trap '' XFSZ; ulimit -f 1; " + plan_mlp("-o " + file));
+  CHECK_THAT(full_disk.err, mentions("cannot write " + file));
+  CHECK(text_in(file) == "the last plan");
+
+  CHECK(output_of(plan_mlp("--json -o " + file)) == text_in(file));
+  CHECK(output_of(plan_mlp("-o -")) == text_in(file));
+  CHECK(output_of("ls " + folder.path()) == "plan.json\n");
+}
+
+TEST_CASE("a server gives the same answer, and its absence is status 1") {
+  const ScratchFolder folder;
+  ServerProcess server("unix:" + folder.path("socket"));
+  CHECK(json_of(plan_mlp("--server " + server.address())) == json_of(plan_mlp()));
+  CHECK(server.end(SIGTERM) == 0);
+  CHECK_THAT(server.output(), mentions("PlanWithProgress"));
+
+  const Outcome outcome = shell("SHARDPLAN_SERVER=" + server.address() + " " + plan_mlp());
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.err, mentions("cannot reach the server at " + server.address()));
+}
+
+TEST_CASE("groups takes negative numbers, and prints for people or as JSON") {
+  const std::string command =
+      "shardplan groups --device-matrix 2,4 --tensor-map -1,0 --shape 64,32 "
+      "--optimizer-shard-size -1";
+  const Json answer = json_of(command + " --rank 5");
+  CHECK(answer["shard_group"] == Json{1, 5});
+  CHECK(answer["slice_shape"] == Json{"32", "8"});
+  CHECK(answer["fully_split"] == false);
+  CHECK_THAT(output_of(command + " --rank 5"), mentions("[32:64, 8:16]"));
+  CHECK(json_of(command)["members"].size() == 8);
+  CHECK_THAT(output_of("shardplan groups --mesh x=2,y=2 --devices 10,3,2,9 --along x"),
+             mentions("10, 2") && mentions("3, 9"));
+  CHECK_THAT(output_of("shardplan groups --mesh tp=2 --layout 3.tp --shape 12"),
+             mentions("[2:4+6:8+10:12]"));
+}
+
+TEST_CASE("bad input is status 2, and names its cause") {
+  const auto [command, cause] = GENERATE(table<std::string, std::string>({
+      {"shardplan", "give a command"},
+      {"shardplan paln", "paln"},
+      {"shardplan plan gpt2.json", "--cluster"},
+      {"shardplan plan absent.json --cluster h100:1x4", "cannot read absent.json"},
+      {"shardplan plan gpt2.json --cluster h100:1x4", "--global-batch"},
+      {"shardplan plan gpt2.json --cluster absent.json", "cannot read absent.json"},
+      {"shardplan plan gpt2.json --cluster h1000:1x4", "h1000"},
+      {"echo '{' | shardplan plan - --cluster h100:1x4", "standard input: line"},
+      {plan_mlp("--tp two"), "--tp takes whole numbers"},
+      {plan_mlp("--tp 99999999999999999999"), "out of range"},
+      {plan_mlp("--tp 3"), "tp"},
+      {plan_mlp("--global-batch 0"), "--global-batch"},
+      {plan_mlp("--seq-len 64"), "--seq-len"},
+      {plan_mlp("--recompute ful"), "did you mean \"full\""},
+      {plan_mlp("--memory-limit lots"), "--memory-limit"},
+      {plan_mlp("--pin up.weight"), "GLOB=LAYOUT"},
+      {plan_mlp("--server nowhere"), "HOST:PORT"},
+      {plan_mlp("-o absent/plan.json"), "cannot write absent/plan.json"},
+      {"shardplan groups --device-matrix 2,4 --rank 8 --along 0", "8"},
+      {"shardplan groups --device-matrix 2,,4 --along 0", "--device-matrix"},
+      {"shardplan groups --device-matrix 2 --along 0 --tensor-map 0", "excludes"},
+  }));
+  CAPTURE(command);
+  const Outcome outcome = shell(command);
+  CHECK(outcome.status == 2);
+  CHECK(outcome.out.empty());
+  CHECK_THAT(outcome.err, mentions(cause));
+}
+
+TEST_CASE("a user's text cannot control the terminal") {
+  const ScratchFolder folder;
+  Json graph = Json::parse(text_in(example_path("mlp.graph.json")));
+  graph["name"] = "模型\x1b[2J\n";
+  const std::string file = folder.write("graph.json", graph.dump());
+  CHECK_THAT(output_of("shardplan estimate --cluster h100:1x1 " + file),
+             mentions(R"(模型\x1b[2J\n)"));
+  CHECK_THAT(shell("shardplan plan --cluster h100:1x1 'a\x1b\xff\"b'").err,
+             mentions(R"(a\x1b\xff"b)"));
+}
+
+TEST_CASE("help has examples, and the version a number") {
+  const std::string command = GENERATE("plan", "estimate", "groups");
+  CHECK_THAT(output_of("shardplan " + command + " --help"), mentions("\n  shardplan " + command));
+  CHECK_THAT(output_of("shardplan --version"), mentions("shardplan 0."));
+}
+
+TEST_CASE("a table cuts its widest column, between code points") {
+  CHECK(table_text({{"ééééééé", "", "b"}, {"a", "", "cc"}}, {.indent = 1, .width = 9}) ==
+        " ééé…  b\n a     cc\n");
+}
+
+}  // namespace
+}  // namespace shardplan::cli

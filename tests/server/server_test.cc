@@ -1,0 +1,204 @@
+#include "server/server.h"
+
+#include <future>
+#include <semaphore>
+#include <thread>
+
+#include <grpcpp/grpcpp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "grpc/health/v1/health.grpc.pb.h"
+#include "grpc/reflection/v1alpha/reflection.grpc.pb.h"
+#include "server/planning.h"
+#include "server/wire.h"
+#include "shardplan/v1/service.grpc.pb.h"
+#include "tests/server/requests.h"
+#include "tests/support/catch.h"
+
+namespace shardplan {
+namespace {
+
+using Stub = v1::Planner::Stub;
+
+auto channel_at(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+std::string free_address(bool unix_socket, const ScratchFolder& folder) {
+  return unix_socket ? "unix:" + folder.path("socket") : "127.0.0.1:0";
+}
+
+template <typename Service, typename Request, typename Response>
+std::pair<grpc::Status, Response> call(Service& stub,
+                                       grpc::Status (Service::*method)(grpc::ClientContext*,
+                                                                       const Request&, Response*),
+                                       const Request& request) {
+  grpc::ClientContext context;
+  Response response;
+  const grpc::Status status = (stub.*method)(&context, request, &response);
+  return {status, response};
+}
+
+bool answers_groups(Stub& stub) {
+  const auto request = message_from<v1::GroupsRequest>(
+      "device_matrix { sizes: [2, 4] } query { along: '0' } rank: 5");
+  return to_vector(call(stub, &Stub::Groups, request).second.ranks()) == std::vector{1, 5};
+}
+
+TEST_CASE("every call is answered over a socket") {
+  const ScratchFolder folder;
+  const Server server({.listen = free_address(GENERATE(false, true), folder)});
+  Stub stub(channel_at(server.address()));
+  const v1::PlanRequest request = request_for("gpt2.json", "job { global_batch: 16 }");
+  const std::string expected = answer_plan(request).SerializeAsString();
+
+  CHECK(call(stub, &Stub::Plan, request).second.SerializeAsString() == expected);
+  CHECK(call(stub, &Stub::Estimate, request).second.degrees().dp() == 4);
+  CHECK(answers_groups(stub));
+  const auto batch = message_from<v1::BatchGroupsRequest>(
+      "device_matrix { sizes: [2, 4] } queries { along: '0' } queries { along: '1' }");
+  CHECK(call(stub, &Stub::BatchGroups, batch).second.groups_size() == 6);
+
+  grpc::ClientContext context;
+  const auto stream = stub.PlanWithProgress(&context, request);
+  std::vector<v1::PlanUpdate> updates;
+  for (v1::PlanUpdate update; stream->Read(&update);) updates.push_back(update);
+  REQUIRE(stream->Finish().ok());
+  CHECK(updates.front().progress().total() > 0);
+  CHECK(updates.back().plan().SerializeAsString() == expected);
+}
+
+TEST_CASE("errors become statuses") {
+  const Server server({.listen = "127.0.0.1:0"});
+  Stub stub(channel_at(server.address()));
+  const auto status_for = [&](const std::string& fields) {
+    return call(stub, &Stub::Plan, request_for("mlp.graph.json", fields)).first;
+  };
+  CHECK(status_for("job { memory_limit_bytes: 1000000 }").error_code() ==
+        grpc::FAILED_PRECONDITION);
+  CHECK(status_for("cluster { preset: 'h1000:1x4' }").error_code() == grpc::INVALID_ARGUMENT);
+  // A message too long for gRPC's metadata would otherwise turn into another status.
+  const std::string long_name(100'000, 'n');
+  CHECK(status_for("model { file { name: '" + long_name + "' content: '{' } }").error_code() ==
+        grpc::INVALID_ARGUMENT);
+}
+
+TEST_CASE("a request may exceed gRPC's default size") {
+  const Server server({.listen = "127.0.0.1:0"});
+  Stub stub(channel_at(server.address()));
+  v1::PlanRequest request = request_for("mlp.graph.json");
+  request.mutable_model()->mutable_file()->mutable_content()->append(5 << 20, ' ');
+  CHECK(call(stub, &Stub::Estimate, request).first.ok());
+}
+
+// A server whose only worker is held, inside an Estimate call, until `release`.
+struct BusyServer {
+  std::binary_semaphore held{0};
+  std::binary_semaphore released{0};
+  std::promise<std::string> search_log;
+  Server server{{.listen = "127.0.0.1:0", .workers = 1, .log = [this](std::string_view line) {
+                   if (line.starts_with("Plan")) search_log.set_value(std::string(line));
+                   if (!line.starts_with("Estimate")) return;
+                   held.release();
+                   released.acquire();
+                 }}};
+  Stub stub{channel_at(server.address())};
+  std::future<grpc::Status> estimate = std::async(std::launch::async, [this] {
+    return call(stub, &Stub::Estimate, request_for("mlp.graph.json")).first;
+  });
+
+  BusyServer() { held.acquire(); }
+};
+
+TEST_CASE("groups are answered while planning waits, and work is dropped when its caller leaves") {
+  BusyServer busy;
+  grpc::ClientContext context;
+  const auto stream = busy.stub.PlanWithProgress(
+      &context,
+      request_for("llama-3-8b.json", "cluster { preset: 'h100:8x8' } job { global_batch: 128 }"));
+  // Calls share a connection, so each answer shows that the server has read all before it.
+  CHECK(answers_groups(busy.stub));
+  context.TryCancel();
+  CHECK(stream->Finish().error_code() == grpc::CANCELLED);
+  CHECK(answers_groups(busy.stub));
+  busy.released.release();
+  CHECK_THAT(busy.search_log.get_future().get(), mentions("cancelled"));
+}
+
+TEST_CASE("draining refuses new calls and finishes those in flight") {
+  BusyServer busy;
+  const std::jthread drainer([&] { busy.server.drain(std::chrono::hours(1)); });
+  while (answers_groups(busy.stub)) continue;
+  busy.released.release();
+  CHECK(busy.estimate.get().ok());
+}
+
+TEST_CASE("the server program serves health checks, and describes them by reflection") {
+  namespace health = grpc::health::v1;
+  namespace reflection = grpc::reflection::v1alpha;
+  const ServerProcess server("127.0.0.1:0");
+  health::Health::Stub probe(channel_at(server.address()));
+  CHECK(call(probe, &health::Health::Stub::Check, health::HealthCheckRequest()).second.status() ==
+        health::HealthCheckResponse::SERVING);
+
+  reflection::ServerReflection::Stub mirror(channel_at(server.address()));
+  grpc::ClientContext context;
+  const auto stream = mirror.ServerReflectionInfo(&context);
+  for (const std::string symbol : {"shardplan.v1.Planner", "grpc.health.v1.Health"}) {
+    reflection::ServerReflectionRequest request;
+    reflection::ServerReflectionResponse response;
+    request.set_file_containing_symbol(symbol);
+    REQUIRE((stream->Write(request) && stream->Read(&response)));
+    CHECK(response.has_file_descriptor_response());
+  }
+}
+
+TEST_CASE("the server program refuses an address in use, logs each call and ends on SIGTERM") {
+  const ScratchFolder folder;
+  ServerProcess first(free_address(GENERATE(false, true), folder));
+  ServerProcess second(first.address());
+  REQUIRE(second.address().empty());
+  CHECK(second.end(0) == 1);
+  CHECK_THAT(second.output(), mentions("cannot listen on " + first.address()));
+
+  Stub stub(channel_at(first.address()));
+  CHECK(answers_groups(stub));
+  call(stub, &Stub::Plan, request_for("gpt2.json", R"(model { file { name: 'a\nb\x1b' } })"));
+  CHECK(first.end(SIGTERM) == 0);
+  CHECK_THAT(first.output(), mentions("Groups") && mentions(R"(failed: a\nb\x1b)"));
+}
+
+TEST_CASE("a socket that a killed server left behind is free") {
+  const ScratchFolder folder;
+  const std::string address = free_address(true, folder);
+  ServerProcess(address).end(SIGKILL);
+  REQUIRE(std::filesystem::is_socket(folder.path("socket")));
+  const ServerProcess next(address);
+  CHECK(next.address() == address);
+}
+
+TEST_CASE("another program's socket or file is left alone") {
+  const ScratchFolder folder;
+  sockaddr_un own{.sun_family = AF_UNIX};
+  folder.path("socket").copy(own.sun_path, sizeof(own.sun_path) - 1);
+  const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+  REQUIRE(bind(listener, reinterpret_cast<sockaddr*>(&own), sizeof(own)) == 0);
+  REQUIRE(listen(listener, 1) == 0);
+  CHECK_THROWS_WITH(Server({.listen = free_address(true, folder)}), mentions("in use"));
+  close(listener);
+
+  const std::string file = folder.write("notes", "mine");
+  CHECK_THROWS_WITH(Server({.listen = "unix:" + file}), mentions("cannot listen"));
+  CHECK(text_in(file) == "mine");
+}
+
+TEST_CASE("a malformed address is bad input") {
+  const std::string address = GENERATE("", "127.0.0.1", "50051", "127.0.0.1:70000", "unix:");
+  CHECK_THROWS_AS(Server({.listen = address}), BadInput);
+}
+
+}  // namespace
+}  // namespace shardplan
