@@ -17,6 +17,8 @@ struct RuntimeTraits {
   // A fully sharded 16-bit weight is kept beside its float32 master, rather than cast from it on
   // the way into each gather.
   bool stores_working_shard = false;
+  // The matmul that makes a weight's gradient also adds it to the sum over micro-batches.
+  bool fuses_accumulation = false;
   // Under sequence parallelism, backward gathers a matmul's input again rather than keeping it.
   bool regathers_activations = false;
   // It runs the classic layouts and no others.
@@ -28,6 +30,7 @@ constexpr RuntimeTraits traits_of(Runtime runtime) {
     return {.overlap = 0.85,
             .gradient_bytes = 4,
             .stores_working_shard = true,
+            .fuses_accumulation = true,
             .regathers_activations = true,
             .classic_only = true};
   }

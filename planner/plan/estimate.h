@@ -37,7 +37,8 @@ struct Estimate {
   double step_seconds = 0;
   int64_t peak_memory_bytes = 0;
   int64_t memory_limit_bytes = 0;
-  double mfu = 0;  // the model's matmul and attention FLOPs, recomputation aside, over the peak rate
+  double mfu =
+      0;  // the model's matmul and attention FLOPs, recomputation aside, over the peak rate
   TimeBreakdown time;
   MemoryBreakdown memory;
 

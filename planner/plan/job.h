@@ -36,4 +36,8 @@ void check_job(const Job& job);
 
 int64_t memory_limit(const Job& job);
 
+// The graph in the job's precision and with its attention kernel. Casts and the loss keep their
+// dtypes.
+Graph graph_for_job(Graph graph, const Job& job);
+
 }  // namespace shardplan

@@ -109,8 +109,8 @@ struct LoadedTensor {
   bool operator==(const LoadedTensor&) const = default;
 };
 
-// An output of the graph. Its steps settle a pending sum: for a scalar, once a step, after the
-// micro-batches' values are added.
+// An output of the graph. Its steps settle a pending sum. For one without a batch dimension, such
+// as the loss, they run once a step, after the micro-batches' values are added.
 struct Result {
   TensorId tensor = 0;
   Layout layout;

@@ -1,0 +1,85 @@
+#include "planner/cost/collectives.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace shardplan {
+namespace {
+
+// The shares of a collective's bytes that the busiest device sends over each kind of link.
+struct Shares {
+  double inside = 0;
+  double between = 0;
+};
+
+// The devices of a node share the load on its network cards: a ring has one channel for each.
+Shares shares_of(Spread spread, StepKind kind) {
+  const int64_t devices = spread.per_node * spread.nodes;
+  const double all = sent_share(kind, devices);
+  if (spread.nodes == 1) return {.inside = all};
+  const auto per_node = static_cast<double>(spread.per_node);
+  switch (kind) {
+    case StepKind::kAllReduce:  // inside the nodes, then one part per device between them
+      return {sent_share(kind, spread.per_node), sent_share(kind, spread.nodes) / per_node};
+    case StepKind::kAllToAll:
+      return {all - sent_share(kind, spread.nodes), sent_share(kind, spread.nodes)};
+    case StepKind::kPermute:
+      return {.between = all};
+    default:
+      return {spread.per_node > 1 ? all : 0, all / per_node};
+  }
+}
+
+double achieved(const Link& link) { return link.bandwidth * link.efficiency; }
+
+}  // namespace
+
+Spread spread_of(const DeviceMatrix& matrix, AxisSet axes, const Cluster& cluster) {
+  const int64_t devices = group_size(matrix, axes);
+  if (devices == 1 || cluster.nodes == 1) return {devices, 1};
+  const AxisId outermost = *axes.begin();
+  const int64_t span = stride_of(matrix, outermost) * matrix.axes[outermost].size;
+  if (cluster.devices_per_node % span == 0) return {devices, 1};
+  int64_t on_first_node = 1;
+  for (const AxisId axis : axes) {
+    const int64_t within = ceil_div(cluster.devices_per_node, stride_of(matrix, axis));
+    on_first_node *= std::min(within, matrix.axes[axis].size);
+  }
+  // Where groups and nodes do not line up, some node holds only the common divisor of a group.
+  int64_t per_node = std::gcd(std::gcd(on_first_node, cluster.devices_per_node), devices);
+  if (per_node == devices) per_node = 1;
+  return {per_node, devices / per_node};
+}
+
+double latency_seconds(const Cluster& cluster, Spread spread, StepKind kind) {
+  const auto hops = [&](int64_t inside, int64_t between) {
+    return cluster.device.launch_seconds +
+           (static_cast<double>(inside) * cluster.inside_node.latency) +
+           (static_cast<double>(between) * cluster.between_nodes.latency);
+  };
+  const auto tree_depth =
+      static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(spread.nodes - 1)));
+  switch (kind) {
+    case StepKind::kAllReduce:  // a chain inside each node and a tree over the nodes, up and down
+      return hops(2 * (spread.per_node - 1), 2 * tree_depth);
+    case StepKind::kAllGather:
+    case StepKind::kReduceScatter:  // a ring
+      return hops((spread.per_node - 1) * spread.nodes, spread.nodes - 1);
+    case StepKind::kAllToAll:
+    case StepKind::kPermute:
+      return spread.nodes > 1 ? hops(0, 1) : hops(1, 0);
+    case StepKind::kSlice:
+    case StepKind::kMask:
+      break;
+  }
+  return 0;
+}
+
+double transfer_seconds(const Cluster& cluster, Spread spread, StepKind kind, int64_t bytes) {
+  const Shares shares = shares_of(spread, kind);
+  return static_cast<double>(bytes) * std::max(shares.inside / achieved(cluster.inside_node),
+                                               shares.between / achieved(cluster.between_nodes));
+}
+
+}  // namespace shardplan

@@ -1,0 +1,105 @@
+#include "planner/cost/compute.h"
+
+#include <algorithm>
+
+namespace shardplan {
+namespace {
+
+struct Traffic {
+  double forward = 0;
+  double backward = 0;
+};
+
+// Forward moves every operand once. Backward moves every gradient, and what was saved.
+Traffic operand_traffic(const Call& call, const Rule& rule, std::span<const int64_t> sizes) {
+  const auto bytes = [&](const Dims& dims, const Tensor& tensor) {
+    return static_cast<double>(elements_of(dims, sizes)) * element_bytes(tensor.dtype);
+  };
+  const auto input = [&](int index) { return bytes(rule.inputs[index], call.input(index)); };
+  const auto output = [&](int index) { return bytes(rule.outputs[index], *call.outputs[index]); };
+  Traffic traffic;
+  for (int index = 0; index < call.input_count(); ++index) {
+    const bool is_table = rule.work.kernel == Kernel::kLookup && index == 0;
+    traffic.forward += is_table ? output(0) : input(index);
+    if (call.input(index).needs_gradient) traffic.backward += input(index);
+  }
+  for (int index = 0; index < count(rule.outputs); ++index) {
+    traffic.forward += output(index);
+    traffic.backward += output(index);
+  }
+  for (const int index : rule.saved_inputs) traffic.backward += input(index);
+  for (const int index : rule.saved_outputs) traffic.backward += output(index);
+  return traffic;
+}
+
+// The points of the iteration space that the busiest device works on, weighted by their work.
+double busiest_points(const Rule& rule, std::span<const int64_t> sizes) {
+  double points = 1;
+  for (const int64_t size : sizes) points *= static_cast<double>(size);
+  if (const std::optional<FactorId> rising = rule.work.rising_along) {
+    points *=
+        2 - (static_cast<double>(sizes[*rising]) / static_cast<double>(rule.factors[*rising].size));
+  }
+  return points;
+}
+
+}  // namespace
+
+PassSeconds kernel_seconds(const Device& device, const Call& call, const Rule& rule,
+                           std::span<const int64_t> sizes) {
+  const Work& work = rule.work;
+  if (work.kernel == Kernel::kView) return {};
+  const double efficiency =
+      work.kernel == Kernel::kAttention ? device.attention_efficiency : device.matmul_efficiency;
+  const double seconds_per_flop =
+      busiest_points(rule, sizes) / (peak_flops(device, call.input(0).dtype) * efficiency);
+  const auto pass = [&](double flops, double operand_bytes, int64_t scratch) {
+    return device.launch_seconds +
+           std::max(flops * seconds_per_flop, streaming_seconds(device, operand_bytes)) +
+           streaming_seconds(device, static_cast<double>(scratch));
+  };
+  // Passing scratch lies between unfused kernels: it is written and read, and in backward so are
+  // the gradients on both sides of it.
+  const ScratchBytes scratch = scratch_bytes(rule, sizes);
+  const Traffic traffic = operand_traffic(call, rule, sizes);
+  PassSeconds seconds = {
+      pass(work.forward_flops, traffic.forward, scratch.saved + (2 * scratch.passing))};
+  if (call.outputs[0]->needs_gradient && !work.passes_gradient) {
+    seconds.backward =
+        pass(work.backward_flops, traffic.backward, scratch.saved + (4 * scratch.passing));
+  }
+  return seconds;
+}
+
+int64_t elements_of(const Dims& dims, std::span<const int64_t> sizes) {
+  int64_t elements = 1;
+  for (const Dim& dim : dims) {
+    for (const FactorId factor : dim) elements *= sizes[factor];
+  }
+  return elements;
+}
+
+ScratchBytes scratch_bytes(const Rule& rule, std::span<const int64_t> sizes) {
+  ScratchBytes bytes;
+  for (const Scratch& scratch : rule.scratch) {
+    (scratch.saved ? bytes.saved : bytes.passing) +=
+        elements_of(scratch.dims, sizes) * scratch.element_bytes;
+  }
+  return bytes;
+}
+
+double streaming_seconds(const Device& device, double bytes) {
+  return bytes / (device.memory_bandwidth * device.memory_efficiency);
+}
+
+double peak_flops(const Device& device, DType dtype) {
+  return element_bytes(dtype) <= 2 ? device.peak_flops : device.peak_float32_flops;
+}
+
+double training_flops(const Rule& rule) {
+  double flops = rule.work.forward_flops + rule.work.backward_flops;
+  for (const Factor& factor : rule.factors) flops *= static_cast<double>(factor.size);
+  return flops;
+}
+
+}  // namespace shardplan

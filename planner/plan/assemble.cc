@@ -1,0 +1,216 @@
+#include "planner/plan/assemble.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "planner/plan/ledger.h"
+
+namespace shardplan {
+namespace {
+
+// What the names of a block's operators share, up to a dot; or else the first one's.
+std::string block_name(std::span<const Operator> operators) {
+  std::string_view shared = operators.front().name;
+  for (const Operator& op : operators) {
+    shared = shared.substr(0, std::ranges::mismatch(shared, op.name).in1 - shared.begin());
+  }
+  const size_t dot = shared.rfind('.');
+  if (operators.size() == 1 || dot == std::string_view::npos) return operators.front().name;
+  return std::string(shared.substr(0, dot));
+}
+
+Instruction instruction_for(Pricer& pricer, const Choices& choices, const RoutedBlock& routed,
+                            OperatorId op) {
+  const Model& model = pricer.model();
+  const OperatorLayouts& layouts = choices.operators[op];
+  const std::vector<int>& uses = routed.use_of[op - model.folded.segments[routed.segment].begin];
+  Instruction instruction = {.op = op,
+                             .exchanges = exchanges_for(model.rules[op], layouts.strategy)};
+  for (int input = 0; input < count(uses); ++input) {
+    const RoutedUse& use = routed.uses[uses[input]];
+    Operand& operand = instruction.inputs.emplace_back(Operand{uses[input]});
+    if (use.backward == nullptr) continue;
+    operand.backward = pricer
+                           .gradient_route(use.tensor, layouts.inputs[input].gradient,
+                                           choices.uses[use.site].placement.gradient)
+                           .steps;
+  }
+  for (const Placement& output : layouts.outputs) instruction.outputs.push_back(output.value);
+  if (model.rules[op].random) instruction.random_axes = split_axes(layouts.strategy);
+  return instruction;
+}
+
+// In the folded graph's terms.
+Block block_for(Pricer& pricer, const Choices& choices, int segment, bool later) {
+  const Segment& range = pricer.model().folded.segments[segment];
+  const RoutedBlock routed = route_block(pricer, choices, segment, later);
+  Block block = {.repeats = range.repeats, .buckets = routed.buckets};
+  for (const RoutedUse& use : routed.uses) {
+    const Placement& placement = choices.uses[use.site].placement;
+    block.uses.push_back({use.tensor, placement.value, use.forward->steps});
+    block.uses.back().regather = use.regather;
+    if (use.backward == nullptr) continue;
+    block.uses.back().gradient = placement.gradient;
+    block.uses.back().backward = use.backward->steps;
+  }
+  for (OperatorId op = range.begin; op < range.end; ++op) {
+    block.instructions.push_back(instruction_for(pricer, choices, routed, op));
+  }
+  return block;
+}
+
+// Puts the whole graph's operators and tensors in the place of the folded graph's.
+Block unfolded(Block block, const Segment& segment, int repeat, const Graph& whole) {
+  const int length = segment.end - segment.begin;
+  const OperatorId begin = segment.origin + (repeat * length);
+  block.repeat = repeat;
+  block.name = block_name(std::span(whole.operators).subspan(begin, length));
+  std::vector<TensorId> tensors(block.uses.size());
+  for (Instruction& instruction : block.instructions) {
+    instruction.op += begin - segment.begin;
+    for (int input = 0; input < count(instruction.inputs); ++input) {
+      tensors[instruction.inputs[input].use] = whole.operators[instruction.op].inputs[input];
+    }
+  }
+  std::unordered_map<TensorId, TensorId> parameters;
+  for (int use = 0; use < count(block.uses); ++use) {
+    const TensorId stand_in = std::exchange(block.uses[use].tensor, tensors[use]);
+    if (whole.tensors[tensors[use]].kind == TensorKind::kParameter) {
+      parameters[stand_in] = tensors[use];
+    }
+  }
+  for (Bucket& bucket : block.buckets) {
+    for (TensorId& parameter : bucket.parameters) parameter = parameters.at(parameter);
+  }
+  return block;
+}
+
+void add_blocks(Stage& stage, Pricer& pricer, const Choices& choices,
+                const Recomputation& recomputation, const Graph& whole) {
+  const std::vector<Segment>& segments = pricer.model().folded.segments;
+  for (int index = 0; index < count(segments); ++index) {
+    Block model;
+    for (int repeat = 0; repeat < segments[index].repeats; ++repeat) {
+      if (repeat < 2) model = block_for(pricer, choices, index, repeat == 1);
+      model.recompute = recomputation[index].of(repeat);
+      stage.blocks.push_back(unfolded(model, segments[index], repeat, whole));
+    }
+  }
+}
+
+void add_ends(Stage& stage, Pricer& pricer, const Choices& choices, const Graph& whole,
+              std::span<const TensorId> stand_ins) {
+  for (TensorId id = 0; id < count(whole.tensors); ++id) {
+    const Storage& storage = choices.storage[stand_ins[id]];
+    if (whole.tensors[id].kind == TensorKind::kParameter) {
+      stage.parameters.push_back({id, storage.placement.value, storage.placement.gradient,
+                                  storage.optimizer,
+                                  pricer.sync_route(stand_ins[id], storage).steps,
+                                  pricer.update_route(stand_ins[id], storage).steps});
+    } else if (whole.tensors[id].kind != TensorKind::kActivation) {
+      stage.loaded.push_back({id, storage.placement.value});
+    }
+  }
+  for (const TensorId id : whole.outputs) {
+    const Placement& origin = origin_of(pricer.model(), choices, stand_ins[id]);
+    stage.results.push_back(
+        {id, origin.gradient,
+         pricer.value_route(stand_ins[id], origin.value, origin.gradient).steps});
+  }
+}
+
+std::vector<AxisSet> communicating_axes(const Stage& stage) {
+  std::set<AxisSet> found;
+  const auto add = [&](const std::vector<Step>& steps) {
+    for (const Step& step : steps) {
+      if (is_collective(step.kind)) found.insert(step.axes);
+    }
+  };
+  for (const Block& block : stage.blocks) {
+    for (const Use& use : block.uses) {
+      add(use.forward);
+      add(use.backward);
+    }
+    for (const Instruction& instruction : block.instructions) {
+      for (const Exchange& exchange : instruction.exchanges) found.insert(exchange.axes);
+    }
+    for (const Bucket& bucket : block.buckets) found.insert(bucket.axes);
+  }
+  for (const Result& result : stage.results) add(result.steps);
+  return {found.begin(), found.end()};
+}
+
+// The value that all have, if they agree.
+template <typename Value>
+std::optional<Value> shared_value(const std::set<Value>& values, Value if_none) {
+  if (values.size() > 1) return std::nullopt;
+  return values.empty() ? if_none : *values.begin();
+}
+
+bool splits_sequence(const Setting& setting, const Choices& choices) {
+  const AxisSet tp = set_of(setting.mesh.tp);
+  for (OperatorId op = 0; op < setting.model.operator_count(); ++op) {
+    const std::vector<Parts>& factors = setting.model.structure.factors[op];
+    for (FactorId factor = 0; factor < count(factors); ++factor) {
+      if (count_role(factors[factor], Role::kSequence) > 0 &&
+          !(split_axes(choices.operators[op].strategy.factors[factor]) & tp).empty()) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+Plan assemble_plan(Pricer& pricer, const Choices& choices, const Recomputation& recomputation,
+                   Graph whole, std::span<const TensorId> stand_ins) {
+  const Setting& setting = pricer.setting();
+  for (TensorId id = 0; id < count(whole.tensors); ++id) {
+    whole.tensors[id].shape = setting.model.tensor(stand_ins[id]).shape;
+  }
+  Plan plan = {.graph = std::move(whole),
+               .job = setting.job,
+               .device_matrix = setting.mesh.matrix,
+               .roles = setting.mesh.roles,
+               .degrees = degrees_of(setting, choices, recomputation),
+               .micro_batches = setting.micro_batches,
+               .estimate = estimate_of(setting, ledger_of(pricer, choices), recomputation)};
+  Stage& stage = plan.stages.emplace_back();
+  add_blocks(stage, pricer, choices, recomputation, plan.graph);
+  add_ends(stage, pricer, choices, plan.graph, stand_ins);
+  std::vector<AxisSet> axis_sets = communicating_axes(stage);
+  if (axis_sets.empty()) axis_sets = {all_axes(plan.device_matrix)};  // so that every rank has one
+  plan.groups = all_groups(plan.device_matrix, axis_sets);
+  return plan;
+}
+
+Degrees degrees_of(const Setting& setting, const Choices& choices,
+                   const Recomputation& recomputation) {
+  const Model& model = setting.model;
+  const Mesh& mesh = setting.mesh;
+  std::set<int> stages;
+  for (TensorId id = 0; id < model.tensor_count(); ++id) {
+    const Tensor& tensor = model.tensor(id);
+    if (tensor.kind == TensorKind::kParameter && tensor.needs_gradient && !tensor.shape.empty()) {
+      stages.insert(choices.storage[id].zero);
+    }
+  }
+  std::set<Recompute> modes;
+  for (int segment = 0; segment < count(recomputation); ++segment) {
+    if (!is_recomputable(model, segment)) continue;
+    modes.insert(recomputation[segment].of(0));
+    modes.insert(recomputation[segment].of(model.folded.segments[segment].repeats - 1));
+  }
+  return {.dp = degree_of(mesh, mesh.dp),
+          .tp = degree_of(mesh, mesh.tp),
+          .shard_degree = mesh.shard ? mesh.matrix.axes[*mesh.shard].size : 1,
+          .micro_batch = setting.micro_batch,
+          .zero = shared_value(stages, 0),
+          .sequence_parallel = splits_sequence(setting, choices),
+          .recompute = shared_value(modes, Recompute::kNone)};
+}
+
+}  // namespace shardplan

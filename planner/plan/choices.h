@@ -1,0 +1,45 @@
+// The inner decisions of a plan, made once for each operator, use and tensor of the folded graph.
+#pragma once
+
+#include <vector>
+
+#include "planner/plan/strategy.h"
+
+namespace shardplan {
+
+// What a use site receives.
+struct Delivery {
+  Placement placement;
+  bool regather = false;
+  bool operator==(const Delivery&) const = default;
+};
+
+// Where a tensor that no operator writes is held, and where its gradient goes.
+struct Storage {
+  Placement placement;
+  Layout optimizer;
+  int zero = 0;           // the ZeRO stage that these layouts amount to
+  bool regather = false;  // for all its uses
+};
+
+struct Choices {
+  std::vector<OperatorLayouts> operators;
+  std::vector<Delivery> uses;
+  std::vector<Storage> storage;  // by tensor; empty for an activation
+};
+
+// Of a segment's repeats, the first `full` recompute fully and the next `selective` selectively.
+struct RecomputeCounts {
+  int full = 0;
+  int selective = 0;
+
+  Recompute of(int repeat) const {
+    if (repeat < full) return Recompute::kFull;
+    return repeat < full + selective ? Recompute::kSelective : Recompute::kNone;
+  }
+};
+
+// By segment.
+using Recomputation = std::vector<RecomputeCounts>;
+
+}  // namespace shardplan

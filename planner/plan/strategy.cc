@@ -1,0 +1,117 @@
+#include "planner/plan/strategy.h"
+
+#include <algorithm>
+
+#include "device_matrix/shards.h"
+#include "planner/cost/compute.h"
+
+namespace shardplan {
+namespace {
+
+// Between one factor's cuts and the next one's goes a local cut for what is left of the first.
+std::optional<Cuts> cuts_of(const Rule& rule, const Strategy& strategy, const Dim& dim) {
+  if (dim.size() == 1) return strategy.factors[dim[0]];
+  Cuts cuts;
+  bool uneven = false;
+  for (const FactorId factor : dim) {
+    int64_t left = rule.factors[factor].size;
+    if (uneven && left > 1) return std::nullopt;
+    uneven = uneven || !splits_evenly(left, strategy.factors[factor]);
+    for (const Cut& cut : strategy.factors[factor]) {
+      cuts.push_back(cut);
+      left = ceil_div(left, cut.parts);
+    }
+    cuts.push_back({.parts = left});
+  }
+  normalize(cuts);
+  return cuts;
+}
+
+std::optional<Placement> placement_of(const Rule& rule, const Strategy& strategy, const Dims& dims,
+                                      AxisSet pending, AxisSet gradient_pending) {
+  Layout layout = {.pending = pending};
+  layout.dims.reserve(dims.size());
+  for (const Dim& dim : dims) {
+    std::optional<Cuts> cuts = cuts_of(rule, strategy, dim);
+    if (!cuts) return std::nullopt;
+    layout.dims.push_back(std::move(*cuts));
+  }
+  return Placement{layout, with_pending(layout, gradient_pending)};
+}
+
+AxisSet summed_axes(const Rule& rule, const Strategy& strategy) {
+  AxisSet axes;
+  for (FactorId factor = 0; factor < count(rule.factors); ++factor) {
+    const FactorKind kind = rule.factors[factor].kind;
+    if (kind == FactorKind::kReduced || kind == FactorKind::kLookedUp) {
+      axes |= split_axes(strategy.factors[factor]);
+    }
+  }
+  return axes;
+}
+
+}  // namespace
+
+std::optional<OperatorLayouts> layouts_for(const Rule& rule, Strategy strategy) {
+  const AxisSet summed = summed_axes(rule, strategy);
+  const AxisSet working = split_axes(strategy) | strategy.passing;
+  OperatorLayouts layouts;
+  for (int input = 0; input < count(rule.inputs); ++input) {
+    AxisSet pending = std::ranges::count(rule.added_once, input) > 0 ? summed : AxisSet();
+    if (!strategy.passing.empty() &&
+        std::ranges::count(rule.linear_sets[strategy.linear_set], input) > 0) {
+      pending |= strategy.passing;
+    }
+    const Dims& dims = rule.inputs[input];
+    std::optional<Placement> placement =
+        placement_of(rule, strategy, dims, pending, working - pending - split_axes(strategy, dims));
+    if (!placement) return std::nullopt;
+    layouts.inputs.push_back(std::move(*placement));
+  }
+  for (const Dims& dims : rule.outputs) {
+    std::optional<Placement> placement =
+        placement_of(rule, strategy, dims, summed | strategy.passing, {});
+    if (!placement) return std::nullopt;
+    layouts.outputs.push_back(std::move(*placement));
+  }
+  layouts.strategy = std::move(strategy);
+  return layouts;
+}
+
+AxisSet split_axes(const Strategy& strategy) {
+  AxisSet axes;
+  for (const Cuts& cuts : strategy.factors) axes |= split_axes(cuts);
+  return axes;
+}
+
+AxisSet split_axes(const Strategy& strategy, const Dims& dims) {
+  AxisSet axes;
+  for (const Dim& dim : dims) {
+    for (const FactorId factor : dim) axes |= split_axes(strategy.factors[factor]);
+  }
+  return axes;
+}
+
+std::vector<int64_t> local_sizes(const Rule& rule, const Strategy& strategy) {
+  std::vector<int64_t> sizes(rule.factors.size());
+  for (FactorId factor = 0; factor < count(sizes); ++factor) {
+    sizes[factor] = largest_shard_length(rule.factors[factor].size, strategy.factors[factor]);
+  }
+  return sizes;
+}
+
+std::vector<Exchange> exchanges_for(const Rule& rule, const Strategy& strategy) {
+  std::vector<Exchange> exchanges;
+  for (const Statistic& statistic : rule.statistics) {
+    AxisSet axes = split_axes(strategy) - split_axes(strategy, statistic.dims);
+    // What is counted over a step is known from the reduced factors alone, as labels are.
+    if (statistic.pass == Pass::kStep) axes = axes & summed_axes(rule, strategy);
+    if (axes.empty()) continue;
+    const int64_t elements = elements_of(statistic.dims, local_sizes(rule, strategy));
+    exchanges.push_back({statistic.name, statistic.reduction, statistic.pass, axes,
+                         elements * element_bytes(DType::kFloat32)});
+  }
+  return exchanges;
+}
+
+}  // namespace shardplan
