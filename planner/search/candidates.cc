@@ -1,0 +1,210 @@
+#include "planner/search/candidates.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "base/errors.h"
+#include "base/text.h"
+#include "device_matrix/shards.h"
+#include "planner/search/classic.h"
+
+namespace shardplan {
+namespace {
+
+// An axis, and where it goes.
+struct Assignment {
+  Cut cut;
+  Target target;
+};
+
+// Cutting a later part takes local cuts for what is left of the earlier ones, which must be exact.
+std::optional<Cuts> factor_cuts(const Parts& parts, FactorId factor,
+                                const std::vector<Assignment>& assignments) {
+  Cuts cuts;
+  int64_t length = 1;
+  for (int part = 0; part < count(parts); ++part) {
+    int64_t left = parts[part].size;
+    for (const Assignment& assignment : assignments) {
+      if (assignment.target != Target{factor, part}) continue;
+      cuts.push_back(assignment.cut);
+      left = left % assignment.cut.parts == 0 ? left / assignment.cut.parts : 0;
+    }
+    const bool cut_later = std::ranges::any_of(assignments, [&](const Assignment& assignment) {
+      return assignment.target.factor == factor && assignment.target.part > part;
+    });
+    if (left == 0 && (cut_later || part > 0)) return std::nullopt;
+    if (cut_later) cuts.push_back({.parts = left});
+    length *= parts[part].size;
+  }
+  normalize(cuts);
+  for (const Cut& cut : cuts) {
+    if (cut.parts > length) return std::nullopt;
+    length = ceil_div(length, cut.parts);
+  }
+  return cuts;
+}
+
+class CandidateFinder {
+ public:
+  CandidateFinder(const Setting& setting, OperatorId op)
+      : mesh_(setting.mesh),
+        rule_(setting.model.rules[op]),
+        parts_(setting.model.structure.factors[op]) {}
+
+  std::vector<Candidate> find() && {
+    if (const std::optional<Target> batch = batch_target()) {
+      for (const AxisId axis : mesh_.dp) dp_.push_back({cut_along(mesh_.matrix, axis), *batch});
+    }
+    if (!add({})) {
+      dp_.clear();
+      add({});
+    }
+    for (FactorId factor = 0; factor < count(parts_) && !mesh_.tp.empty(); ++factor) {
+      for (int part = 0; part < count(parts_[factor]); ++part) {
+        if (is_worth_cutting({factor, part})) extend({{factor, part}});
+      }
+    }
+    return std::move(found_);
+  }
+
+ private:
+  bool is_worth_cutting(Target target) const {
+    if (rule_.factors[target.factor].kind == FactorKind::kWhole) return false;
+    const Part& part = parts_[target.factor][target.part];
+    return target.part == 0 || part.role != Role::kFeature || !part.needed_whole;
+  }
+
+  std::optional<Target> batch_target() const {
+    for (FactorId factor = 0; factor < count(parts_); ++factor) {
+      const Parts& parts = parts_[factor];
+      const auto batch = std::ranges::find(parts, Role::kBatch, &Part::role);
+      if (batch == parts.end() || rule_.factors[factor].kind == FactorKind::kWhole) continue;
+      return Target{factor, static_cast<int>(batch - parts.begin())};
+    }
+    return std::nullopt;
+  }
+
+  // The next part of the same factor, or the next factor of a dimension that has this one.
+  std::optional<Target> after(Target target) const {
+    if (target.part + 1 < count(parts_[target.factor]))
+      return Target{target.factor, target.part + 1};
+    for (const Dims& dims : rule_.outputs) {
+      for (const Dim& dim : dims) {
+        const auto factor = std::ranges::find(dim, target.factor);
+        if (dim.end() - factor > 1 && !parts_[factor[1]].empty()) return Target{factor[1], 0};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void extend(std::vector<Target> targets) {
+    add(targets);
+    if (targets.size() == mesh_.tp.size()) return;
+    const std::optional<Target> next = after(targets.back());
+    targets.push_back(targets.back());
+    extend(targets);
+    if (!next || !is_worth_cutting(*next)) return;
+    targets.back() = *next;
+    extend(targets);
+  }
+
+  bool add(const std::vector<Target>& targets) {
+    std::vector<Assignment> assignments = dp_;
+    for (int axis = 0; axis < count(targets); ++axis) {
+      assignments.push_back({cut_along(mesh_.matrix, mesh_.tp[axis]), targets[axis]});
+    }
+    Strategy strategy;
+    for (FactorId factor = 0; factor < count(parts_); ++factor) {
+      std::optional<Cuts> cuts = factor_cuts(parts_[factor], factor, assignments);
+      if (!cuts) return false;
+      strategy.factors.push_back(std::move(*cuts));
+    }
+    const auto same = [&](const Candidate& known) { return known.layouts.strategy == strategy; };
+    if (std::ranges::any_of(found_, same)) return false;
+    std::optional<OperatorLayouts> layouts = layouts_for(rule_, std::move(strategy));
+    if (layouts) found_.push_back({std::move(*layouts), targets});
+    return layouts.has_value();
+  }
+
+  const Mesh& mesh_;
+  const Rule& rule_;
+  const std::vector<Parts>& parts_;
+  std::vector<Assignment> dp_;
+  std::vector<Candidate> found_;
+};
+
+// Lets a sum stay pending through a cheap linear operator, where its inputs can arrive so.
+void add_passing(std::vector<Candidate>& candidates, const Model& model, OperatorId op,
+                 const std::vector<AxisSet>& may_be_pending) {
+  const Rule& rule = model.rules[op];
+  if (rule.work.kernel != Kernel::kView && rule.work.kernel != Kernel::kStreaming) return;
+  const int splitting = count(candidates);
+  for (int set = 0; set < count(rule.linear_sets); ++set) {
+    const std::vector<TensorId>& inputs = model.graph().operators[op].inputs;
+    AxisSet arriving = may_be_pending[inputs[rule.linear_sets[set].front()]];
+    for (const int input : rule.linear_sets[set])
+      arriving = arriving & may_be_pending[inputs[input]];
+    for (int index = 0; index < splitting && !arriving.empty(); ++index) {
+      Strategy strategy = candidates[index].layouts.strategy;
+      strategy.passing = arriving - split_axes(strategy);
+      strategy.linear_set = set;
+      if (strategy.passing.empty()) continue;
+      if (std::optional<OperatorLayouts> layouts = layouts_for(rule, std::move(strategy))) {
+        candidates.push_back({std::move(*layouts), candidates[index].targets});
+      }
+    }
+  }
+}
+
+// Returns whether any output is pinned.
+bool keep_pinned(std::vector<Candidate>& candidates, const Setting& setting, OperatorId op,
+                 const PinnedLayouts& pinned) {
+  const std::vector<TensorId>& outputs = setting.model.graph().operators[op].outputs;
+  bool any = false;
+  for (int output = 0; output < count(outputs); ++output) {
+    const std::optional<Layout>& wanted = pinned[outputs[output]];
+    if (!wanted) continue;
+    any = true;
+    std::set<std::string> possible;
+    std::erase_if(candidates, [&](const Candidate& candidate) {
+      possible.insert(to_text(candidate.layouts.outputs[output].value, setting.mesh.matrix));
+      return candidate.layouts.outputs[output].value != *wanted;
+    });
+    if (!candidates.empty()) continue;
+    refuse("pin: on the mesh {}, {} cannot come out as {}, only as {}",
+           to_text(setting.mesh.matrix), in_quotes(setting.model.tensor(outputs[output]).name),
+           to_text(*wanted, setting.mesh.matrix), fmt::join(possible, " or "));
+  }
+  return any;
+}
+
+}  // namespace
+
+Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned) {
+  const Model& model = setting.model;
+  Candidates all;
+  std::vector<AxisSet> may_be_pending(model.tensor_count());
+  for (OperatorId op = 0; op < model.operator_count(); ++op) {
+    std::vector<Candidate> candidates = CandidateFinder(setting, op).find();
+    add_passing(candidates, model, op, may_be_pending);
+    if (keep_pinned(candidates, setting, op, pinned)) {
+      for (Candidate& candidate : candidates) {
+        candidate.classic_plain = candidate.classic_sequence = true;
+      }
+    } else if (auto why_not = mark_classic(candidates, setting, op);
+               why_not && !all.why_not_classic) {
+      all.why_not_classic = std::move(why_not);
+    }
+    for (const Candidate& candidate : candidates) {
+      for (const TensorId output : model.graph().operators[op].outputs) {
+        may_be_pending[output] |= candidate.layouts.outputs[0].value.pending;
+      }
+    }
+    all.by_operator.push_back(std::move(candidates));
+  }
+  return all;
+}
+
+}  // namespace shardplan

@@ -1,0 +1,40 @@
+// The strategies that the search weighs for each operator.
+//
+// Roles keep them few. The dp axes split the batch wherever there is one. The tp axes go together
+// to any one factor, or to none, and a second tp axis may move on to the next part of the same
+// dimension. Which factor is the solver's choice: nothing here knows what a transformer is.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/plan/setting.h"
+#include "planner/plan/strategy.h"
+#include "planner/search/layout_pins.h"
+
+namespace shardplan {
+
+// One part of one factor. The first part stands for the factor cut into contiguous runs.
+struct Target {
+  FactorId factor = 0;
+  int part = 0;
+  bool operator==(const Target&) const = default;
+};
+
+struct Candidate {
+  OperatorLayouts layouts;
+  std::vector<Target> targets;    // of the tp axes, as far as they have any
+  bool classic_plain = false;     // classic tp allows it without sequence parallelism
+  bool classic_sequence = false;  // and with
+};
+
+struct Candidates {
+  std::vector<std::vector<Candidate>> by_operator;  // none is empty
+  std::optional<std::string> why_not_classic;
+};
+
+// Throws BadInput if an operator cannot give its output the pinned layout.
+Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned);
+
+}  // namespace shardplan

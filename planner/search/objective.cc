@@ -1,0 +1,171 @@
+#include "planner/search/objective.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/hash.h"
+#include "planner/solver/solve.h"
+
+namespace shardplan {
+namespace {
+
+// Costs are whole tenths of a nanosecond, or coarser if their sum would come near the solver's
+// limit.
+constexpr double kFinestUnit = 1e-10;
+constexpr double kMostUnits = 1e16;
+
+// Under a memory limit the last fraction of a percent is slow to prove and below the model's error.
+constexpr double kToleratedGap = 0.002;
+constexpr int64_t kWorkPerNode = 100'000;
+constexpr uint64_t kRandomCosts = 1000;
+
+using Options = std::vector<int>;
+
+template <typename Option, typename Allows>
+Options options_where(const std::vector<Option>& options, Allows allows) {
+  Options kept;
+  for (int index = 0; index < count(options); ++index) {
+    if (allows(options[index])) kept.push_back(index);
+  }
+  return kept;
+}
+
+Options allowed_storage(const std::vector<StorageOption>& options, const Restriction& restriction) {
+  const auto in_family = [&](const StorageOption& option) {
+    return option.classic || !restriction.classic_storage;
+  };
+  const auto miss = [&](const StorageOption& option) {
+    constexpr int kAboveAnyShortfall = 4;
+    const int shortfall = restriction.zero.value_or(option.storage.zero) - option.storage.zero;
+    return in_family(option) && shortfall >= 0 ? shortfall : kAboveAnyShortfall;
+  };
+  const int least = miss(*std::ranges::min_element(options, {}, miss));
+  return options_where(options, [&](const StorageOption& option) {
+    return in_family(option) && miss(option) == least;
+  });
+}
+
+std::vector<Options> allowed_options(const Space& space, const Restriction& restriction) {
+  std::vector<Options> allowed;
+  allowed.reserve(space.nodes.size());
+  for (const std::vector<Candidate>& candidates : space.candidates.by_operator) {
+    allowed.push_back(options_where(candidates, [&](const Candidate& candidate) {
+      return !restriction.classic_tp ||
+             (candidate.classic_plain && restriction.sequence_parallel != true) ||
+             (candidate.classic_sequence && restriction.sequence_parallel != false);
+    }));
+  }
+  for (const std::vector<Delivery>& deliveries : space.deliveries) {
+    allowed.push_back(options_where(deliveries, [&](const Delivery& delivery) {
+      return !delivery.regather || !restriction.classic_storage;
+    }));
+  }
+  for (const std::vector<StorageOption>& options : space.storage) {
+    allowed.push_back(allowed_storage(options, restriction));
+  }
+  return allowed;
+}
+
+class ProblemWriter {
+ public:
+  ProblemWriter(const Space& space, const Objective& objective, const std::vector<Options>& allowed)
+      : space_(space),
+        objective_(objective),
+        allowed_(allowed),
+        unit_(std::max(
+            kFinestUnit,
+            (space.most_seconds + (objective.byte_price * space.most_bytes)) / kMostUnits)) {}
+
+  double unit() const { return unit_; }
+
+  solver::Problem write() const {
+    solver::Problem problem = {.usage_limit = objective_.usage_limit};
+    problem.nodes.reserve(space_.nodes.size());
+    problem.edges.reserve(space_.edges.size());
+    for (int node = 0; node < count(space_.nodes); ++node)
+      problem.nodes.push_back(write_node(node));
+    for (const SpaceEdge& edge : space_.edges) problem.edges.push_back(write_edge(edge));
+    return problem;
+  }
+
+ private:
+  solver::Cost cost_of(const Price& price, int64_t bytes) const {
+    if (std::isinf(price.foreground)) return solver::kForbidden;
+    if (objective_.seed) return 0;
+    const double seconds = price.foreground + (objective_.recomputed ? price.again : 0) +
+                           (objective_.background_weight * price.background);
+    return static_cast<solver::Cost>(((objective_.time_weight * seconds) +
+                                      (objective_.byte_price * static_cast<double>(bytes))) /
+                                     unit_);
+  }
+
+  solver::Node write_node(int index) const {
+    const SpaceNode& node = space_.nodes[index];
+    solver::Node written = {.live = {node.segment, space_.segments}};
+    written.costs.reserve(allowed_[index].size());
+    written.usages.reserve(allowed_[index].size());
+    for (const int option : allowed_[index]) {
+      const Usage& usage = node.usages[option];
+      const int64_t bytes = objective_.recomputed ? usage.recomputed : usage.plain;
+      written.usages.push_back(bytes);
+      written.costs.push_back(
+          objective_.seed
+              ? static_cast<solver::Cost>(mix(mix(*objective_.seed, index), option) % kRandomCosts)
+              : cost_of(node.prices[option], bytes));
+    }
+    return written;
+  }
+
+  solver::Edge write_edge(const SpaceEdge& edge) const {
+    const size_t columns = space_.nodes[edge.to].prices.size();
+    solver::Edge written = {edge.from, edge.to};
+    written.costs.reserve(allowed_[edge.from].size() * allowed_[edge.to].size());
+    for (const int row : allowed_[edge.from]) {
+      for (const int column : allowed_[edge.to]) {
+        written.costs.push_back(cost_of(edge.prices[(row * columns) + column], 0));
+      }
+    }
+    return written;
+  }
+
+  const Space& space_;
+  const Objective& objective_;
+  const std::vector<Options>& allowed_;
+  double unit_;
+};
+
+}  // namespace
+
+std::optional<Optimum> optimize(const Space& space, const Restriction& restriction,
+                                const Objective& objective, const std::stop_token& stop) {
+  const std::vector<Options> allowed = allowed_options(space, restriction);
+  if (std::ranges::any_of(allowed, &Options::empty)) return std::nullopt;
+  const ProblemWriter writer(space, objective, allowed);
+  const solver::Solution solution =
+      solver::solve(writer.write(), {.work_budget = kWorkPerNode * count(space.nodes),
+                                     .tolerated_gap = objective.usage_limit ? kToleratedGap : 0,
+                                     .stop = stop});
+  if (solution.choices.empty()) return std::nullopt;
+  Optimum optimum = {.least_seconds = static_cast<double>(solution.lower_bound) * writer.unit(),
+                     .usage = solution.peak_usage};
+  for (int node = 0; node < count(allowed); ++node) {
+    optimum.picks.push_back(allowed[node][solution.choices[node]]);
+  }
+  return optimum;
+}
+
+int64_t least_state_bytes(const Space& space, const Restriction& restriction) {
+  int64_t bytes = 0;
+  for (int index = 0; index < count(space.storage); ++index) {
+    const std::vector<Usage>& usages = space.nodes[space.storage_node(index)].usages;
+    int64_t least = std::numeric_limits<int64_t>::max();
+    for (const int option : allowed_storage(space.storage[index], restriction)) {
+      least = std::min(least, usages[option].plain);
+    }
+    bytes += least;
+  }
+  return bytes;
+}
+
+}  // namespace shardplan

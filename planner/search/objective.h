@@ -1,0 +1,42 @@
+// Asks the solver for the best point of a space, under some restriction and some weighing of costs.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "planner/search/space.h"
+
+namespace shardplan {
+
+struct Restriction {
+  bool classic_tp = false;
+  std::optional<bool> sequence_parallel;  // under classic tp; nothing allows both
+  std::optional<int> zero;       // a parameter that lacks this stage takes the nearest below
+  bool classic_storage = false;  // and no activation is gathered again
+};
+
+struct Objective {
+  double time_weight = 1;
+  double background_weight = 1;  // how much of the traffic that compute can hide counts
+  double byte_price = 0;         // in seconds
+  bool recomputed = false;       // as if every block that can were fully recomputed
+  std::optional<int64_t> usage_limit;
+  std::optional<uint64_t> seed;  // replaces all costs with random ones
+};
+
+struct Optimum {
+  std::vector<int> picks;    // one option for each node
+  double least_seconds = 0;  // no point of the restricted space has a lower objective
+  int64_t usage = 0;
+};
+
+// Nothing if the restriction or the limit leaves no point.
+std::optional<Optimum> optimize(const Space& space, const Restriction& restriction,
+                                const Objective& objective, const std::stop_token& stop);
+
+// The least that parameters, gradients and optimizer state can take under the restriction.
+int64_t least_state_bytes(const Space& space, const Restriction& restriction);
+
+}  // namespace shardplan

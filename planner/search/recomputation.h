@@ -1,0 +1,21 @@
+// The middle level of the search: along the chain of blocks, how many repeats recompute.
+#pragma once
+
+#include <optional>
+
+#include "planner/plan/ledger.h"
+
+namespace shardplan {
+
+// The same for every block that may be recomputed.
+Recomputation uniform_recomputation(const Model& model, Recompute recompute);
+
+// As little as fits in memory, taken where it frees most for its time. Nothing if all is not
+// enough.
+std::optional<Recomputation> least_recomputation(const Setting& setting, const Ledger& ledger);
+
+// The seconds per step at which recomputation first frees a byte; 0 if it frees none. A layout that
+// saves memory for less than this is the better buy.
+double recomputation_price(const Setting& setting, const Ledger& ledger);
+
+}  // namespace shardplan

@@ -1,0 +1,220 @@
+#include "planner/search/setting_search.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/errors.h"
+#include "base/hash.h"
+#include "planner/search/recomputation.h"
+
+namespace shardplan {
+namespace {
+
+constexpr std::array kRecomputeModes = {Recompute::kNone, Recompute::kSelective, Recompute::kFull};
+
+// A gigabyte outweighs a quarter of an hour, so time only breaks ties.
+constexpr Objective kLeanest = {.time_weight = 1e-3, .byte_price = 1e-9};
+
+// The solver's memory is a sum and the ledger's is exact. The limit is corrected this many times.
+constexpr int kLimitCorrections = 3;
+
+// The pinned value, or else all of them.
+template <typename Value>
+std::vector<Value> pinned_or(std::optional<Value> pin, std::vector<Value> all) {
+  return pin ? std::vector<Value>{*pin} : all;
+}
+
+// Megatron keeps a matmul's input as the sequence shard that it was gathered from.
+void regather_matmul_inputs(Choices& choices, const Model& model) {
+  for (int site = 0; site < count(model.uses); ++site) {
+    const UseSite& use = model.uses[site];
+    choices.uses[site].regather =
+        model.producers[use.tensor] != kNoOperator &&
+        model.rules[use.readers.front().op].work.kernel == Kernel::kMatmul &&
+        origin_of(model, choices, use.tensor).value.pending.empty();
+  }
+}
+
+}  // namespace
+
+SettingSearch::SettingSearch(const Subject& subject, Setting setting, std::stop_token stop)
+    : subject_(subject),
+      setting_(std::make_shared<const Setting>(std::move(setting))),
+      pricer_(*setting_),
+      space_(build_space(pricer_, pinned_layouts(subject, *setting_))),
+      pinned_{.classic_tp = needs_classic_tp(subject),
+              .sequence_parallel = subject.pins.sequence_parallel,
+              .zero = subject.pins.zero},
+      stop_(std::move(stop)) {
+  if (pinned_.classic_tp && space_.candidates.why_not_classic) {
+    throw BadInput(*space_.candidates.why_not_classic);
+  }
+}
+
+double SettingSearch::bound(double background_weight) const {
+  const Objective objective = {.background_weight = background_weight,
+                               .recomputed = subject_.pins.recompute == Recompute::kFull};
+  const std::optional<Optimum> optimum = optimize(space_, pinned_, objective, stop_);
+  return optimum ? optimum->least_seconds : std::numeric_limits<double>::infinity();
+}
+
+bool SettingSearch::offer_classics(Finalists& finalists) {
+  const Pins& pins = subject_.pins;
+  const Mesh& mesh = setting_->mesh;
+  if (space_.candidates.why_not_classic || mesh.roles.back().name != "tp") return false;
+  std::vector<int> stages = {0, 1, 2, 3};
+  if (!mesh.shard) stages = {0};
+  if (count(mesh.dp) > 1 && !pins.shard_degree) stages = {1, 2, 3};
+  const std::vector<bool> sequence =
+      mesh.tp.empty() ? std::vector{false} : std::vector{true, false};
+  bool any_fits = false;
+  for (const int zero : pinned_or(pins.zero, stages)) {
+    const Restriction storage = {.zero = zero, .classic_storage = true};
+    if (least_state_bytes(space_, storage) > memory_limit(setting_->job)) continue;
+    for (const bool sequence_parallel : pinned_or(pins.sequence_parallel, sequence)) {
+      const std::optional<Layouts> layouts = classic_layouts(sequence_parallel, zero);
+      if (!layouts) continue;
+      for (const Recompute recompute :
+           pinned_or(pins.recompute, {kRecomputeModes.begin(), kRecomputeModes.end()})) {
+        Finalist finalist =
+            finalist_of(*layouts, uniform_recomputation(setting_->model, recompute));
+        any_fits = any_fits || finalist.estimate.fits();
+        finalists.offer_classic(std::move(finalist));
+      }
+      finalists.offer_searched(fitted(*layouts));
+    }
+  }
+  return any_fits;
+}
+
+bool SettingSearch::offer_leanest(Finalists& finalists) {
+  const Pins& pins = subject_.pins;
+  Objective objective = kLeanest;
+  objective.recomputed = pins.recompute.value_or(Recompute::kFull) == Recompute::kFull;
+  const std::optional<Layouts> layouts =
+      traits_of(setting_->job.runtime).classic_only
+          ? classic_layouts(pins.sequence_parallel.value_or(true), pins.zero.value_or(3))
+          : solve(pinned_, objective);
+  if (!layouts) return false;
+  Finalist finalist = fitted(*layouts);
+  const bool fits = finalist.estimate.fits();
+  finalists.offer_searched(std::move(finalist));
+  return fits;
+}
+
+// The solver adds costs, but a step overlaps them. So it is asked with little, half and all of the
+// parameters' traffic counted, and the timeline ranks the answers.
+void SettingSearch::offer_searched(Finalists& finalists) {
+  const RuntimeTraits traits = traits_of(setting_->job.runtime);
+  if (traits.classic_only) return;
+  for (const double weight : {1 - traits.overlap, 0.5, 1.0}) offer_for_weight(finalists, weight);
+}
+
+Finalist SettingSearch::classic(bool sequence_parallel, int zero, Recompute recompute) {
+  const std::optional<Layouts> layouts = classic_layouts(sequence_parallel, zero);
+  if (!layouts) refuse("the pins leave no layout on the mesh {}", to_text(setting_->mesh.matrix));
+  return finalist_of(*layouts, uniform_recomputation(setting_->model, recompute));
+}
+
+Finalist SettingSearch::sample(uint64_t seed) {
+  const Pins& pins = subject_.pins;
+  const Recompute recompute =
+      pins.recompute.value_or(kRecomputeModes[mix(seed, 1) % kRecomputeModes.size()]);
+  if (traits_of(setting_->job.runtime).classic_only) {
+    return classic(pins.sequence_parallel.value_or(mix(seed, 2) % 2 == 0),
+                   pins.zero.value_or(mix(seed, 3) % 4), recompute);
+  }
+  const std::optional<Layouts> layouts = solve(pinned_, {.seed = seed});
+  if (!layouts) refuse("the pins leave no layout on the mesh {}", to_text(setting_->mesh.matrix));
+  return finalist_of(*layouts, uniform_recomputation(setting_->model, recompute));
+}
+
+SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, int64_t usage) {
+  Ledger ledger = ledger_of(pricer_, choices);
+  return {std::make_shared<const Choices>(std::move(choices)), std::move(ledger), usage};
+}
+
+std::optional<SettingSearch::Layouts> SettingSearch::solve(const Restriction& restriction,
+                                                           const Objective& objective) {
+  const std::optional<Optimum> optimum = optimize(space_, restriction, objective, stop_);
+  if (!optimum) return std::nullopt;
+  return layouts_of(choices_at(space_, setting_->model, optimum->picks), optimum->usage);
+}
+
+std::optional<SettingSearch::Layouts> SettingSearch::classic_layouts(bool sequence_parallel,
+                                                                     int zero) {
+  const Restriction restriction = {true, sequence_parallel, zero, true};
+  const std::optional<Optimum> optimum = optimize(space_, restriction, {}, stop_);
+  if (!optimum) return std::nullopt;
+  Choices choices = choices_at(space_, setting_->model, optimum->picks);
+  if (sequence_parallel && traits_of(setting_->job.runtime).regathers_activations) {
+    regather_matmul_inputs(choices, setting_->model);
+  }
+  return layouts_of(std::move(choices), optimum->usage);
+}
+
+Finalist SettingSearch::finalist_of(const Layouts& layouts, Recomputation recomputation) const {
+  const Estimate estimate = estimate_of(*setting_, layouts.ledger, recomputation);
+  return {setting_, layouts.choices, std::move(recomputation), estimate};
+}
+
+// With the pinned recomputation, or else the least that fits, or else all.
+Finalist SettingSearch::fitted(const Layouts& layouts) const {
+  const std::optional<Recompute> pinned = subject_.pins.recompute;
+  std::optional<Recomputation> least;
+  if (!pinned) least = least_recomputation(*setting_, layouts.ledger);
+  return finalist_of(layouts, least.value_or(uniform_recomputation(
+                                  setting_->model, pinned.value_or(Recompute::kFull))));
+}
+
+int64_t SettingSearch::peak_under(const Layouts& layouts, Recompute recompute) const {
+  return total(
+      peak_memory(*setting_, layouts.ledger, uniform_recomputation(setting_->model, recompute)));
+}
+
+void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective,
+                                       const Layouts& fastest) {
+  const Recompute recompute =
+      subject_.pins.recompute.value_or(objective.recomputed ? Recompute::kFull : Recompute::kNone);
+  const int64_t limit = memory_limit(setting_->job);
+  int64_t unseen = peak_under(fastest, recompute) - fastest.usage;
+  for (int attempt = 0; attempt < kLimitCorrections && unseen < limit; ++attempt) {
+    objective.usage_limit = limit - unseen;
+    const std::optional<Layouts> layouts = solve(pinned_, objective);
+    if (!layouts) return;
+    finalists.offer_searched(fitted(*layouts));
+    const int64_t peak = peak_under(*layouts, recompute);
+    if (peak <= limit) return;
+    unseen = peak - layouts->usage;
+  }
+}
+
+// If the fastest layouts overflow, memory can come from leaner layouts, from recomputation, or from
+// both where they cost the same by the byte.
+void SettingSearch::offer_for_weight(Finalists& finalists, double background_weight) {
+  const std::optional<Recompute> pinned = subject_.pins.recompute;
+  Objective objective = {.background_weight = background_weight,
+                         .recomputed = pinned == Recompute::kFull};
+  const std::optional<Layouts> fastest = solve(pinned_, objective);
+  if (!fastest) return;
+  finalists.offer_searched(fitted(*fastest));
+  if (peak_under(*fastest, pinned.value_or(Recompute::kNone)) <= memory_limit(setting_->job))
+    return;
+  offer_within_limit(finalists, objective, *fastest);
+  if (pinned) return;
+
+  objective.byte_price = recomputation_price(*setting_, fastest->ledger);
+  if (const std::optional<Layouts> balanced = solve(pinned_, objective)) {
+    Finalist finalist = fitted(*balanced);
+    const bool fits = finalist.estimate.fits();
+    finalists.offer_searched(std::move(finalist));
+    if (fits) return;
+  }
+  objective = {.background_weight = background_weight, .recomputed = true};
+  if (const std::optional<Layouts> recomputed = solve(pinned_, objective)) {
+    offer_within_limit(finalists, objective, *recomputed);
+  }
+}
+
+}  // namespace shardplan

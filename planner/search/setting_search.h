@@ -1,0 +1,57 @@
+// The inner level of the search: within one setting, the few layouts worth ranking on the timeline.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+
+#include "planner/plan/ledger.h"
+#include "planner/search/finalists.h"
+#include "planner/search/objective.h"
+#include "planner/search/subject.h"
+
+namespace shardplan {
+
+// One setting's space, and the questions that the search asks of it.
+// Construction throws BadInput if the pins cannot hold in the setting.
+class SettingSearch {
+ public:
+  SettingSearch(const Subject& subject, Setting setting, std::stop_token stop);
+
+  // No plan here is faster, even if only `background_weight` of its parameters' traffic shows.
+  double bound(double background_weight) const;
+
+  // These return whether anything that they tried fits.
+  bool offer_classics(Finalists& finalists);
+  bool offer_leanest(Finalists& finalists);
+  void offer_searched(Finalists& finalists);
+
+  Finalist classic(bool sequence_parallel, int zero, Recompute recompute);
+  Finalist sample(uint64_t seed);
+
+ private:
+  struct Layouts {
+    std::shared_ptr<const Choices> choices;
+    Ledger ledger;
+    int64_t usage = 0;  // as the solver counted it
+  };
+
+  Layouts layouts_of(Choices choices, int64_t usage);
+  std::optional<Layouts> solve(const Restriction& restriction, const Objective& objective);
+  std::optional<Layouts> classic_layouts(bool sequence_parallel, int zero);
+  Finalist finalist_of(const Layouts& layouts, Recomputation recomputation) const;
+  Finalist fitted(const Layouts& layouts) const;
+  int64_t peak_under(const Layouts& layouts, Recompute recompute) const;
+  void offer_within_limit(Finalists& finalists, Objective objective, const Layouts& fastest);
+  void offer_for_weight(Finalists& finalists, double background_weight);
+
+  const Subject& subject_;
+  std::shared_ptr<const Setting> setting_;
+  Pricer pricer_;
+  Space space_;
+  Restriction pinned_;
+  std::stop_token stop_;
+};
+
+}  // namespace shardplan

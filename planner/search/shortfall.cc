@@ -1,0 +1,71 @@
+#include "planner/search/shortfall.h"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "planner/plan/pricer.h"
+
+namespace shardplan {
+namespace {
+
+constexpr int kParametersNamed = 3;
+
+using Takers = std::vector<std::pair<int64_t, std::string>>;
+
+std::string largest_first(Takers takers, int most) {
+  std::ranges::stable_sort(takers, std::greater(), &Takers::value_type::first);
+  std::vector<std::string> entries;
+  for (const auto& [bytes, name] : takers) {
+    if (bytes > 0 && count(entries) < most) entries.push_back(name + " " + bytes_text(bytes));
+  }
+  return fmt::to_string(fmt::join(entries, ", "));
+}
+
+Takers by_category(const MemoryBreakdown& memory) {
+  return {{memory.weights, "weights"},
+          {memory.gradients, "gradients"},
+          {memory.optimizer_state, "optimizer state"},
+          {memory.activations, "saved activations"},
+          {memory.gathered_weights, "gathered weights"},
+          {memory.logits, "logits"},
+          {memory.workspace, "workspace"}};
+}
+
+Takers by_parameter(const Finalist& finalist) {
+  const Pricer pricer(*finalist.setting);
+  const Model& model = pricer.model();
+  Takers takers;
+  for (TensorId id = 0; id < model.tensor_count(); ++id) {
+    if (model.tensor(id).kind != TensorKind::kParameter) continue;
+    const StorageCost cost = pricer.storage_cost(id, finalist.choices->storage[id]);
+    const int copies = model.folded.copies[id];
+    takers.emplace_back(copies * (cost.stored_bytes + cost.gradient_bytes + cost.optimizer_bytes),
+                        in_quotes(model.tensor(id).name) +
+                            (copies > 1 ? fmt::format(" and {} like it", copies - 1) : ""));
+  }
+  return takers;
+}
+
+}  // namespace
+
+std::string explain_shortfall(const Finalist& leanest) {
+  const Estimate& estimate = leanest.estimate;
+  const Mesh& mesh = leanest.setting->mesh;
+  const Takers categories = by_category(estimate.memory);
+  std::string text = fmt::format(
+      "nothing fits: the leanest plan (dp {}, tp {}, micro-batch {}) needs {} per device, {} over "
+      "the limit of {}. That is {}.",
+      degree_of(mesh, mesh.dp), degree_of(mesh, mesh.tp), leanest.setting->micro_batch,
+      bytes_text(estimate.peak_memory_bytes),
+      bytes_text(estimate.peak_memory_bytes - estimate.memory_limit_bytes),
+      bytes_text(estimate.memory_limit_bytes), largest_first(categories, count(categories)));
+  if (const Takers parameters = by_parameter(leanest); !parameters.empty()) {
+    text += fmt::format(" The largest parameters, with their training state: {}.",
+                        largest_first(parameters, kParametersNamed));
+  }
+  return text;
+}
+
+}  // namespace shardplan

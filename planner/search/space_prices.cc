@@ -1,0 +1,139 @@
+#include "planner/search/space_prices.h"
+
+#include <algorithm>
+
+namespace shardplan {
+namespace {
+
+// Under recomputation only the repeat that is running holds what it saves.
+Usage saved_usage(const Model& model, int segment, int64_t bytes) {
+  const int64_t all = bytes * model.folded.segments[segment].repeats;
+  return {all, is_recomputable(model, segment) ? bytes : all};
+}
+
+double per_step(const Pricer& pricer, int times) {
+  return static_cast<double>(pricer.setting().micro_batches) * times;
+}
+
+bool is_carried(const Model& model, TensorId tensor) {
+  return std::ranges::count(model.folded.carries, tensor, &Carry::previous) > 0;
+}
+
+// Whether the tensor, or the one that it is a view of, is saved by its writer or resident.
+bool is_kept_already(const Model& model, TensorId tensor) {
+  OperatorId writer = model.producers[tensor];
+  while (writer != kNoOperator && model.rules[writer].work.kernel == Kernel::kView) {
+    writer = model.producers[model.graph().operators[writer].inputs[0]];
+  }
+  return writer == kNoOperator || !model.rules[writer].saved_outputs.empty();
+}
+
+Usage operator_usage(const Pricer& pricer, OperatorId op, const OperatorLayouts& layouts) {
+  const Model& model = pricer.model();
+  const Rule& rule = model.rules[op];
+  const std::vector<TensorId>& outputs = model.graph().operators[op].outputs;
+  const auto bytes = [&](int output) {
+    return pricer.shard_bytes(outputs[output], layouts.outputs[output].value);
+  };
+  int64_t saved = 0;
+  if (model.tensor(outputs[0]).needs_gradient) {
+    const ScratchBytes scratch = scratch_bytes(rule, local_sizes(rule, layouts.strategy));
+    saved = scratch.saved + (rule.is_loss ? scratch.passing : 0);
+    for (const int output : rule.saved_outputs) saved += bytes(output);
+  }
+  Usage usage = saved_usage(model, model.segment_of[op], saved);
+  for (int output = 0; output < count(outputs); ++output) {
+    if (is_carried(model, outputs[output]))
+      usage.recomputed += bytes(output) * model.repeats_of(op);
+  }
+  return usage;
+}
+
+double settling_seconds(Pricer& pricer, OperatorId op, const OperatorLayouts& layouts) {
+  const Graph& graph = pricer.model().graph();
+  double seconds = 0;
+  for (int index = 0; index < count(layouts.outputs); ++index) {
+    const TensorId output = graph.operators[op].outputs[index];
+    if (std::ranges::count(graph.outputs, output) == 0) continue;
+    const Placement& placement = layouts.outputs[index];
+    seconds += static_cast<double>(pricer.result_count(output)) *
+               pricer.value_route(output, placement.value, placement.gradient).cost;
+  }
+  return seconds;
+}
+
+}  // namespace
+
+SpaceNode operator_node(Pricer& pricer, OperatorId op, const std::vector<Candidate>& candidates) {
+  const Model& model = pricer.model();
+  const double times = per_step(pricer, model.repeats_of(op));
+  SpaceNode node = {.segment = model.segment_of[op]};
+  const bool recomputable = is_recomputable(model, node.segment);
+  for (const Candidate& candidate : candidates) {
+    const PassSeconds kernels = pricer.kernels(op, candidate.layouts.strategy);
+    const ExchangeSeconds exchanges = pricer.exchanges(op, candidate.layouts.strategy);
+    const double forward = times * (kernels.forward + exchanges.forward);
+    const double once =
+        (model.repeats_of(op) * exchanges.step) + settling_seconds(pricer, op, candidate.layouts);
+    node.prices.push_back({forward + (times * (kernels.backward + exchanges.backward)) + once,
+                           recomputable ? forward : 0});
+    node.usages.push_back(operator_usage(pricer, op, candidate.layouts));
+  }
+  return node;
+}
+
+SpaceNode use_node(const Pricer& pricer, const UseSite& site,
+                   const std::vector<Delivery>& deliveries, int64_t regather_bytes) {
+  const Model& model = pricer.model();
+  const bool keeps = site.saved && !is_kept_already(model, site.tensor);
+  SpaceNode node = {.prices = std::vector<Price>(deliveries.size()), .segment = site.segment};
+  for (const Delivery& delivery : deliveries) {
+    const int64_t bytes = delivery.regather
+                              ? regather_bytes
+                              : pricer.shard_bytes(site.tensor, delivery.placement.value);
+    node.usages.push_back(saved_usage(model, site.segment, keeps ? bytes : 0));
+  }
+  return node;
+}
+
+SpaceNode storage_node(Pricer& pricer, TensorId tensor, const std::vector<StorageOption>& options) {
+  const Model& model = pricer.model();
+  const int copies = model.folded.copies[tensor];
+  const bool is_parameter = model.tensor(tensor).kind == TensorKind::kParameter;
+  const bool in_last_segment = model.first_segment[tensor] + 1 == count(model.folded.segments);
+  SpaceNode node;
+  for (const StorageOption& option : options) {
+    const Storage& storage = option.storage;
+    const StorageCost cost = pricer.storage_cost(tensor, storage);
+    Price price = {(per_step(pricer, copies) * cost.accumulate_seconds) +
+                   (copies * cost.optimizer_seconds)};
+    if (is_parameter) {
+      price.background = copies * (pricer.sync_route(tensor, storage).cost +
+                                   pricer.update_route(tensor, storage).cost);
+    }
+    int64_t bytes = copies * (cost.stored_bytes + cost.gradient_bytes + cost.optimizer_bytes);
+    if (storage.zero == 3 && (!storage.regather || in_last_segment)) {
+      bytes += (storage.regather ? 1 : copies) * pricer.shard_bytes(tensor, option.gathered);
+    }
+    node.prices.push_back(price);
+    node.usages.push_back({bytes, bytes});
+  }
+  return node;
+}
+
+Price arrival_price(Pricer& pricer, const UseSite& site, const Placement& origin,
+                    const Placement& delivered, bool regather, int times) {
+  const Model& model = pricer.model();
+  const double forward = pricer.value_route(site.tensor, origin.value, delivered.value).cost;
+  double seconds = regather && site.saved ? 2 * forward : forward;
+  if (site.needs_gradient) {
+    seconds += pricer.gradient_route(site.tensor, delivered.gradient, origin.gradient).cost;
+  }
+  const double scale = per_step(pricer, times);
+  if (model.tensor(site.tensor).kind == TensorKind::kParameter) {
+    return {.background = scale * seconds};
+  }
+  return {scale * seconds, is_recomputable(model, site.segment) ? scale * forward : 0};
+}
+
+}  // namespace shardplan

@@ -1,0 +1,30 @@
+// A request, checked and analysed once for every mesh that will be tried.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "planner/plan/model.h"
+#include "planner/rules/batching.h"
+#include "planner/search/pins.h"
+
+namespace shardplan {
+
+struct Subject {
+  Job job;  // with its global batch filled in
+  Pins pins;
+  Graph whole;
+  std::vector<TensorId> stand_ins;
+  Model model;                 // with the graph's own batch
+  std::vector<int> pin_marks;  // by the model's tensors: 0, or 1 + the index of its layout pin
+  Batching batching;
+  std::vector<std::string> warnings;
+};
+
+// Throws BadInput.
+Subject subject_of(const Graph& graph, const Job& job, const Pins& pins);
+
+// Whether the pins or the runtime hold tp to its classic use.
+bool needs_classic_tp(const Subject& subject);
+
+}  // namespace shardplan
