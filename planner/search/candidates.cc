@@ -73,6 +73,7 @@ class CandidateFinder {
   bool is_worth_cutting(Target target) const {
     if (rule_.factors[target.factor].kind == FactorKind::kWhole) return false;
     const Part& part = parts_[target.factor][target.part];
+    if (part.role == Role::kBatch) return count_role(parts_, Role::kSequence) == 0;
     return target.part == 0 || part.role != Role::kFeature || !part.needed_whole;
   }
 

@@ -2,7 +2,9 @@
 //
 // Roles keep them few. The dp axes split the batch wherever there is one. The tp axes go together
 // to any one factor, or to none, and a second tp axis may move on to the next part of the same
-// dimension. Which factor is the solver's choice: nothing here knows what a transformer is.
+// dimension. They split the batch only in an operator without a sequence; where there is one, that
+// would be a mesh with more dp under another name. Which factor is the solver's choice: nothing
+// here knows what a transformer is.
 #pragma once
 
 #include <optional>

@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(shardplan-bench ${sources})
+target_include_directories(shardplan-bench PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(shardplan-bench PRIVATE shardplan_flags room::search room::import)
+target_compile_definitions(shardplan-bench PRIVATE
+  SHARDPLAN_CLI="$<TARGET_FILE:shardplan>"
+  SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+add_dependencies(shardplan-bench shardplan)

@@ -1,0 +1,14 @@
+// Measures speed and memory against the project's targets. Exits 1 if one is missed.
+#include <cstdio>
+#include <exception>
+
+#include "bench/report.h"
+
+int main() try {
+  shardplan::bench::Report report;
+  shardplan::bench::bench_planning(report);
+  return report.missed() == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 2;
+}

@@ -1,0 +1,97 @@
+// Time and memory to plan, for the whole command and for the search alone.
+#include <chrono>
+#include <fstream>
+#include <stdexcept>
+#include <string>
+
+#include <fcntl.h>
+#include <nlohmann/json.hpp>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "bench/report.h"
+#include "planner/import/hugging_face.h"
+#include "planner/search/search.h"
+
+namespace shardplan::bench {
+namespace {
+
+constexpr const char* kLlama = SHARDPLAN_EXAMPLES "/llama-3-8b.json";
+constexpr int kSequence = 8192;
+constexpr int kGlobalBatch = 128;
+
+struct CommandCost {
+  double cpu_seconds = 0;
+  double wall_seconds = 0;
+  double megabytes = 0;
+};
+
+CommandCost run_cli(std::vector<std::string> words) {
+  words.insert(words.begin(), SHARDPLAN_CLI);
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  posix_spawn_file_actions_t quiet;
+  posix_spawn_file_actions_init(&quiet);
+  posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  const auto start = std::chrono::steady_clock::now();
+  pid_t child = 0;
+  int status = posix_spawn(&child, SHARDPLAN_CLI, &quiet, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&quiet);
+  rusage usage{};
+  if (status == 0) wait4(child, &status, 0, &usage);
+  if (status != 0) throw std::runtime_error("shardplan failed");
+  const auto seconds = [](timeval time) {
+    return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_usec) / 1e6);
+  };
+  return {seconds(usage.ru_utime) + seconds(usage.ru_stime),
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+          static_cast<double>(usage.ru_maxrss) * 1024 / 1e6};
+}
+
+void bench_command(Report& report) {
+  std::vector<double> cpu;
+  std::vector<double> wall;
+  std::vector<double> megabytes;
+  for (int run = 0; run < kRuns; ++run) {
+    const CommandCost cost =
+        run_cli({"plan", kLlama, "--cluster", "h100:8x8", "--global-batch",
+                 std::to_string(kGlobalBatch), "--seq-len", std::to_string(kSequence)});
+    cpu.push_back(cost.cpu_seconds);
+    wall.push_back(cost.wall_seconds);
+    megabytes.push_back(cost.megabytes);
+  }
+  Report::heading("shardplan plan: Llama-3-8B on h100:8x8, 128 x 8192 tokens, the whole command");
+  report.target("CPU time", median(cpu), "s", 1);
+  Report::figure("wall time", median(wall), "s");
+  report.target("peak memory", median(megabytes), "MB", 150);
+}
+
+double search_seconds(int layers, std::string_view cluster, int global_batch) {
+  nlohmann::json config = nlohmann::json::parse(std::ifstream(kLlama));
+  config["num_hidden_layers"] = layers;
+  const Graph graph = import_hugging_face(config.dump(), kSequence).graph;
+  const Job job = {.cluster = parse_cluster_preset(cluster), .global_batch = global_batch};
+  return cpu_seconds([&] { find_plan(graph, job, {}); });
+}
+
+// The same cluster and batch, so the deeper model is also far tighter in memory.
+void bench_depth(Report& report, std::string_view cluster, int global_batch) {
+  Report::heading(fmt::format("find_plan, graph to written plan: that model on {}, batch {}",
+                              cluster, global_batch));
+  const double shallow = search_seconds(32, cluster, global_batch);
+  const double deep = search_seconds(320, cluster, global_batch);
+  Report::figure("CPU time, 32 layers", shallow, "s");
+  Report::figure("CPU time, 320 layers", deep, "s");
+  report.target("ten times the layers", deep / shallow, "x", 2);
+}
+
+}  // namespace
+
+void bench_planning(Report& report) {
+  bench_command(report);
+  bench_depth(report, "h100:8x8", kGlobalBatch);
+}
+
+}  // namespace shardplan::bench
