@@ -1,6 +1,7 @@
 #include "server/graph_messages.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/text.h"
@@ -11,9 +12,8 @@ namespace shardplan {
 namespace {
 
 // In the order of TensorKind.
-const std::vector<std::string>& tensor_kind_names() {
-  static const std::vector<std::string> kNames = {"activation", "input", "parameter", "constant"};
-  return kNames;
+std::array<std::string, 4> tensor_kind_names() {
+  return {"activation", "input", "parameter", "constant"};
 }
 
 v1::Tensor write_tensor(const Tensor& tensor) {
@@ -51,8 +51,8 @@ v1::Attribute write_attribute(const Attributes::value_type& attribute) {
 }
 
 TensorKind read_tensor_kind(const std::string& name) {
-  const auto& names = tensor_kind_names();
-  const auto found = std::ranges::find(names, name);
+  const auto names = tensor_kind_names();
+  const auto* const found = std::ranges::find(names, name);
   if (found == names.end()) refuse("unknown kind {}; {}", in_quotes(name), suggestion(name, names));
   return static_cast<TensorKind>(found - names.begin());
 }

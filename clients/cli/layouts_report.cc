@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cctype>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -43,15 +45,37 @@ void add_collectives(const Steps& steps, Collectives& collectives) {
   }
 }
 
+// Of a run of blocks it takes the second, because the first one's input comes from elsewhere.
 Blocks blocks_to_show(const v1::Plan& plan) {
   Blocks all;
+  Blocks seconds;
   for (const v1::Stage& stage : plan.stages()) {
-    for (const v1::Block& block : stage.blocks()) all.push_back(&block);
+    for (const v1::Block& block : stage.blocks()) {
+      all.push_back(&block);
+      if (block.repeat() == 1) seconds.push_back(&block);
+    }
   }
-  const auto most = std::ranges::max_element(all, {}, [](const v1::Block* block) {
-    return (block->repeats() - 1) * block->instructions_size();
-  });
-  return most != all.end() && (*most)->repeats() > 1 ? Blocks{*most} : all;
+  if (seconds.empty()) return all;
+  return {std::ranges::max(seconds, {}, [](const v1::Block* block) {
+    return block->repeats() * block->instructions_size();
+  })};
+}
+
+// Where dp is replica.shard, "replica.shard,_" becomes "dp,_".
+std::string with_role_names(std::string text, const v1::Plan& plan) {
+  const auto is_in_name = [&](size_t place) {
+    return place < text.size() &&
+           (std::isalnum(static_cast<unsigned char>(text[place])) != 0 || text[place] == '_');
+  };
+  for (const v1::AxisRole& role : plan.roles()) {
+    if (role.axes_size() < 2) continue;
+    const std::string axes = fmt::format("{}", fmt::join(role.axes(), "."));
+    const size_t start = text.find(axes);
+    if (start == std::string::npos || is_in_name(start - 1) || is_in_name(start + axes.size()))
+      continue;
+    text.replace(start, axes.size(), role.name());
+  }
+  return text;
 }
 
 // A use's collectives stand beside the first operator that reads it; `seen` holds those uses.
@@ -105,7 +129,7 @@ size_t shared_prefix(const std::vector<OperatorLine>& lines) {
   return std::string(first->name.begin(), differs).rfind('.') + 1;
 }
 
-std::string operators_text(const std::vector<OperatorLine>& lines) {
+std::string operators_text(const std::vector<OperatorLine>& lines, const v1::Plan& plan) {
   const auto at = [](const Collectives& list, size_t i) { return i < list.size() ? list[i] : ""; };
   const size_t prefix = shared_prefix(lines);
   Table table = {{"operator", "stored weight", "output", "forward", "backward"}};
@@ -117,7 +141,10 @@ std::string operators_text(const std::vector<OperatorLine>& lines) {
       table.push_back({"", "", "", at(line->forward, i), at(line->backward, i)});
     }
   }
-  std::string text = table_text(table, {.indent = 2, .width = kScreenColumns});
+  for (Row& row : table) {
+    for (size_t i = 1; i < row.size(); ++i) row[i] = with_role_names(row[i], plan);
+  }
+  std::string text = table_text(table, kIndented);
   if (line != lines.end())
     text += fmt::format("  and {} more; --json has all\n", lines.end() - line);
   return text;
@@ -153,7 +180,7 @@ std::string parameter_traffic_text(const Blocks& blocks) {
     for (const auto& [text, size] : collectives) sized.push_back(text + " " + bytes_text(size));
     table.push_back({phase_text(phase), fmt::format("{}", fmt::join(sized, ", "))});
   }
-  return table.empty() ? "" : "\n" + table_text(table, {.indent = 2, .width = kScreenColumns});
+  return table.empty() ? "" : "\n" + table_text(table, kIndented);
 }
 
 }  // namespace
@@ -165,8 +192,8 @@ std::string layouts_report(const v1::Plan& plan) {
     heading +=
         fmt::format(" of {}, one of {} blocks alike", blocks[0]->name(), blocks[0]->repeats());
   }
-  return table_text({{heading}}, {.width = kScreenColumns}) +
-         operators_text(operator_lines(plan, blocks)) + parameter_traffic_text(blocks);
+  return table_text({{heading}}, kFlush) + operators_text(operator_lines(plan, blocks), plan) +
+         parameter_traffic_text(blocks);
 }
 
 }  // namespace shardplan::cli

@@ -14,9 +14,6 @@
 namespace shardplan::cli {
 namespace {
 
-constexpr TableStyle kFlush = {.width = kScreenColumns};
-constexpr TableStyle kIndented = {.indent = 2, .width = kScreenColumns};
-
 template <typename Parts>
 std::string joined(const Parts& parts, std::string_view separator = ", ") {
   return fmt::format("{}", fmt::join(parts, separator));
@@ -66,12 +63,21 @@ std::string recomputed_text(const v1::Plan& plan) {
   return text;
 }
 
-std::string summary_report(const v1::Plan& plan) {
-  const v1::Cluster& cluster = plan.cluster();
+std::string mesh_text(const v1::Plan& plan) {
   std::vector<std::string> axes;
   for (const v1::Axis& axis : plan.device_matrix().axes()) {
     if (axis.size() > 1) axes.push_back(fmt::format("{}={}", axis.name(), axis.size()));
   }
+  std::string text = axes.empty() ? "one device" : joined(axes, " x ");
+  for (const v1::AxisRole& role : plan.roles()) {
+    if (role.axes_size() > 1)
+      text += fmt::format("; {} is {}", role.name(), joined(role.axes(), "."));
+  }
+  return text;
+}
+
+std::string summary_report(const v1::Plan& plan) {
+  const v1::Cluster& cluster = plan.cluster();
   const std::string& name = plan.graph().name();
   const std::string tokens =
       plan.sequence_length() > 0 ? " of " + counted(plan.sequence_length(), "token") : "";
@@ -85,7 +91,7 @@ std::string summary_report(const v1::Plan& plan) {
                             counted(plan.job().global_batch(), "sample"), tokens,
                             counted(plan.micro_batches(), "micro-batch", "micro-batches"),
                             plan.degrees().micro_batch())},
-       {"Mesh", axes.empty() ? "one device" : joined(axes, " x ")},
+       {"Mesh", mesh_text(plan)},
        {"Degrees", degrees_text(plan.degrees()) + (mixed ? recomputed_text(plan) : "")}},
       kFlush);
 }
@@ -186,7 +192,7 @@ std::string estimate_report(const v1::Estimate& estimate) {
 
 std::string comparison_report(const v1::Plan& plan) {
   if (!plan.has_baseline()) return "No classic layout within the pins fits in memory.\n";
-  if (plan.classic()) return "This is the best classic layout; no other plan found gains enough.\n";
+  if (plan.classic()) return "This is the best classic layout; nothing found is clearly faster.\n";
   const v1::Baseline& baseline = plan.baseline();
   return fmt::format("{:.2f}x as fast as the best classic layout, which takes {}:\n",
                      baseline.step_seconds() / plan.estimate().step_seconds(),

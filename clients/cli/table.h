@@ -20,6 +20,9 @@ struct TableStyle {
   size_t width = std::numeric_limits<size_t>::max();  // past it, the widest columns are cut
 };
 
+constexpr TableStyle kFlush = {.width = kScreenColumns};
+constexpr TableStyle kIndented = {.indent = 2, .width = kScreenColumns};
+
 // Cells are aligned left, made printable, and two blanks apart. An empty column takes no room.
 std::string table_text(const Table& table, TableStyle style = {});
 

@@ -1,5 +1,6 @@
 #include "server/planning.h"
 
+#include <map>
 #include <set>
 
 #include <google/protobuf/util/json_util.h>

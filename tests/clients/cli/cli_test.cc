@@ -1,3 +1,5 @@
+#include <map>
+
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -59,6 +61,15 @@ TEST_CASE("a printed plan shows where Megatron's collectives are, and no views")
   CHECK_THAT(report, mentions("\n mlp.down_proj _,tp _,_,_/sum=tp\n"));
   CHECK_THAT(report, mentions("\n mlp.gate_proj tp,_ _,_,tp all-reduce tp\n"));
   CHECK_THAT(report, mentions("tp 1 x 4 devices inside a node {0, 1, 2, 3}"));
+  CHECK_THAT(report, !mentions("_heads"));
+}
+
+TEST_CASE("a printed plan calls the axes of one role by its name") {
+  const std::string report = output_of(
+      "shardplan estimate mlp.graph.json --cluster h100:1x8 --tp 2 --zero 3 --shard-degree 2 | tr "
+      "-s ' '");
+  CHECK_THAT(report,
+             mentions("; dp is replica.shard") && mentions(" down shard,tp dp,_,_/sum=tp\n"));
 }
 
 TEST_CASE("an estimate that does not fit says so, and succeeds") {
@@ -125,8 +136,9 @@ TEST_CASE("a plan is saved whole or not at all") {
   CHECK_THAT(full_disk.err, mentions("cannot write " + file));
   CHECK(text_in(file) == "the last plan");
 
-  CHECK(output_of(plan_mlp("--json -o " + file)) == text_in(file));
-  CHECK(output_of(plan_mlp("-o -")) == text_in(file));
+  const std::string printed = output_of(plan_mlp("--json -o " + file));
+  CHECK(text_in(file) == printed);
+  CHECK(output_of(plan_mlp("-o -")) == printed);
   CHECK(output_of("ls " + folder.path()) == "plan.json\n");
 }
 
