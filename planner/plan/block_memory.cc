@@ -72,14 +72,14 @@ class MemoryTracer {
   }
 
   BlockMemory memory() const {
-    BlockMemory memory = {footprint(false), footprint(true)};
-    memory.full.peak = memory.none.peak;
+    const Footprint plain = footprint(false);
+    Footprint full = {.kept = {.activations = shared_bytes_}, .peak = plain.peak};
     for (const Buffer& buffer : buffers_) {
       if (!buffer.enters) continue;
-      memory.full.kept.activations += buffer.bytes;
-      if (buffer.saved_at == kNever) memory.full.peak.activations += buffer.bytes;
+      full.kept.activations += buffer.bytes;
+      if (buffer.saved_at == kNever) full.peak.activations += buffer.bytes;
     }
-    memory.full.kept.activations += shared_bytes_;
+    BlockMemory memory = {{plain, footprint(true), full}};
     add_parameters(memory);
     return memory;
   }
@@ -238,7 +238,8 @@ class MemoryTracer {
       }
     }
     held.gathered_weights += memory.gathered_bytes;
-    for (Footprint* footprint : {&memory.none, &memory.selective, &memory.full}) {
+    ByRecompute<Footprint>& all = memory.footprints;
+    for (Footprint* footprint : {&all.none, &all.selective, &all.full}) {
       footprint->kept = footprint->kept + kept;
       footprint->peak = footprint->peak + held;
     }

@@ -13,15 +13,8 @@ struct Footprint {
 };
 
 struct BlockMemory {
-  Footprint none;
-  Footprint selective;
-  Footprint full;
+  ByRecompute<Footprint> footprints;
   int64_t gathered_bytes = 0;  // the weights that it fetches while the block beside it runs
-
-  const Footprint& under(Recompute recompute) const {
-    if (recompute == Recompute::kFull) return full;
-    return recompute == Recompute::kSelective ? selective : none;
-  }
 };
 
 // Inputs, constants and parameters as they are stored belong to no block.

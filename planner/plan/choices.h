@@ -28,6 +28,18 @@ struct Choices {
   std::vector<Storage> storage;  // by tensor; empty for an activation
 };
 
+template <typename Value>
+struct ByRecompute {
+  Value none{};
+  Value selective{};
+  Value full{};
+
+  const Value& operator[](Recompute recompute) const {
+    if (recompute == Recompute::kFull) return full;
+    return recompute == Recompute::kSelective ? selective : none;
+  }
+};
+
 // Of a segment's repeats, the first `full` recompute fully and the next `selective` selectively.
 struct RecomputeCounts {
   int full = 0;

@@ -22,7 +22,7 @@ BlockCost cost_of_operators(const Pricer& pricer, const Choices& choices, const 
     cost.kernels.backward += kernels.backward;
     cost.collectives.forward += exchanges.forward;
     cost.collectives.backward += exchanges.backward;
-    if (recomputes_selectively(pricer.model().rules[op])) cost.selective_seconds += kernels.forward;
+    if (recomputes_selectively(pricer.model().rules[op])) cost.again.selective += kernels.forward;
   }
   return cost;
 }
@@ -36,7 +36,7 @@ BlockCost add_routes(BlockCost cost, Pricer& pricer, const Choices& choices, int
     if (use.regather) cost.collectives.backward += use.forward->cost;
     if (use.backward != nullptr) cost.collectives.backward += use.backward->cost;
   }
-  cost.full_seconds = cost.kernels.forward + cost.collectives.forward;
+  cost.again.full = cost.kernels.forward + cost.collectives.forward;
   for (const TensorId parameter : block.parameters) {
     cost.kernels.backward +=
         pricer.storage_cost(parameter, choices.storage[parameter]).accumulate_seconds;
@@ -129,7 +129,7 @@ MemoryBreakdown peak_memory(const Setting& setting, const Ledger& ledger,
   MemoryBreakdown peak = held;
   int64_t prefetched = 0;
   const auto visit = [&](const BlockCost& cost, Recompute recompute, int repeats) {
-    const Footprint& footprint = cost.memory.under(recompute);
+    const Footprint& footprint = cost.memory.footprints[recompute];
     MemoryBreakdown in_last = held + (footprint.kept * (repeats - 1)) + footprint.peak;
     in_last.gathered_weights += repeats > 1 ? cost.memory.gathered_bytes : prefetched;
     if (total(in_last) > total(peak)) peak = in_last;
@@ -146,7 +146,7 @@ Estimate estimate_of(const Setting& setting, const Ledger& ledger,
                         .optimizer = ledger.optimizer_seconds};
   std::vector<TimedBlock> blocks;
   const auto visit = [&](const BlockCost& cost, Recompute recompute, int repeats) {
-    const double again = cost.recompute_seconds(recompute);
+    const double again = cost.again[recompute];
     blocks.push_back({repeats, cost.kernels.forward + cost.collectives.forward,
                       cost.kernels.backward + cost.collectives.backward + again, cost.traffic});
     const double times = static_cast<double>(setting.micro_batches) * repeats;

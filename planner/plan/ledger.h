@@ -12,16 +12,10 @@ namespace shardplan {
 // For one repeat and one micro-batch.
 struct BlockCost {
   PassSeconds kernels;
-  PassSeconds collectives;       // that compute waits for
-  double selective_seconds = 0;  // what selective recomputation adds
-  double full_seconds = 0;       // and full
+  PassSeconds collectives;    // that compute waits for
+  ByRecompute<double> again;  // the seconds that recomputation adds
   BackgroundTraffic traffic;
   BlockMemory memory;
-
-  double recompute_seconds(Recompute recompute) const {
-    if (recompute == Recompute::kFull) return full_seconds;
-    return recompute == Recompute::kSelective ? selective_seconds : 0;
-  }
 };
 
 struct SegmentCost {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "planner/rules/catalog.h"
@@ -76,6 +77,27 @@ void add_uses(Model& model, std::span<const int> marks) {
   }
 }
 
+void mark_keepers(Model& model) {
+  std::vector<TensorId> memory_of(model.tensor_count());
+  std::vector<bool> kept(model.tensor_count(), true);
+  std::iota(memory_of.begin(), memory_of.end(), 0);
+  for (OperatorId id = 0; id < model.operator_count(); ++id) {
+    const Operator& op = model.graph().operators[id];
+    const Rule& rule = model.rules[id];
+    for (const TensorId output : op.outputs) {
+      kept[output] = !rule.saved_outputs.empty();
+      if (rule.work.kernel != Kernel::kView) continue;
+      // The pieces of a split are different memory, unless all of it is kept.
+      const TensorId viewed = memory_of[op.inputs[0]];
+      if (count(op.outputs) == 1 || kept[viewed]) memory_of[output] = viewed;
+    }
+  }
+  for (UseSite& use : model.uses) {
+    use.keeps = use.saved && !kept[memory_of[use.tensor]];
+    if (use.keeps) kept[memory_of[use.tensor]] = true;
+  }
+}
+
 double scaled_length(const Parts& parts, int64_t samples) {
   double length = 1;
   for (const Part& part : parts) {
@@ -108,6 +130,7 @@ Model model_of(FoldedGraph folded, std::span<const int> marks) {
   }
   model.first_segment.resize(model.tensor_count());
   add_uses(model, marks);
+  mark_keepers(model);
   return model;
 }
 

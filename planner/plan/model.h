@@ -26,6 +26,7 @@ struct UseSite {
   std::vector<Reader> readers;
   bool needs_gradient = false;
   bool saved = false;  // by a reader, for backward
+  bool keeps = false;  // and is the first to save that memory, views of it included
 };
 
 struct Model {

@@ -67,15 +67,24 @@ std::vector<Options> allowed_options(const Space& space, const Restriction& rest
   return allowed;
 }
 
+int64_t usage_of(const SpaceNode& node, int option, const Objective& objective) {
+  const int64_t bytes = node.usages[option][objective.recompute];
+  return node.per_sample ? bytes / objective.divided_by : bytes;
+}
+
+double unit_for(const Space& space, const Objective& objective) {
+  const double most = (space.most_seconds * static_cast<double>(objective.divided_by)) +
+                      (objective.byte_price * space.most_bytes);
+  return std::max(kFinestUnit, most / kMostUnits);
+}
+
 class ProblemWriter {
  public:
   ProblemWriter(const Space& space, const Objective& objective, const std::vector<Options>& allowed)
       : space_(space),
         objective_(objective),
         allowed_(allowed),
-        unit_(std::max(
-            kFinestUnit,
-            (space.most_seconds + (objective.byte_price * space.most_bytes)) / kMostUnits)) {}
+        unit_(unit_for(space, objective)) {}
 
   double unit() const { return unit_; }
 
@@ -93,8 +102,11 @@ class ProblemWriter {
   solver::Cost cost_of(const Price& price, int64_t bytes) const {
     if (std::isinf(price.foreground)) return solver::kForbidden;
     if (objective_.seed) return 0;
-    const double seconds = price.foreground + (objective_.recomputed ? price.again : 0) +
-                           (objective_.background_weight * price.background);
+    const auto more = static_cast<double>(objective_.divided_by - 1);
+    const double seconds =
+        price.foreground + (more * price.foreground_overhead) +
+        (objective_.recompute == Recompute::kFull ? price.again : 0) +
+        (objective_.background_weight * (price.background + (more * price.background_overhead)));
     return static_cast<solver::Cost>(((objective_.time_weight * seconds) +
                                       (objective_.byte_price * static_cast<double>(bytes))) /
                                      unit_);
@@ -106,8 +118,7 @@ class ProblemWriter {
     written.costs.reserve(allowed_[index].size());
     written.usages.reserve(allowed_[index].size());
     for (const int option : allowed_[index]) {
-      const Usage& usage = node.usages[option];
-      const int64_t bytes = objective_.recomputed ? usage.recomputed : usage.plain;
+      const int64_t bytes = usage_of(node, option, objective_);
       written.usages.push_back(bytes);
       written.costs.push_back(
           objective_.seed
@@ -155,17 +166,30 @@ std::optional<Optimum> optimize(const Space& space, const Restriction& restricti
   return optimum;
 }
 
-int64_t least_state_bytes(const Space& space, const Restriction& restriction) {
+int64_t least_usage(const Space& space, const Restriction& restriction,
+                    const Objective& objective) {
+  const std::vector<Options> allowed = allowed_options(space, restriction);
   int64_t bytes = 0;
-  for (int index = 0; index < count(space.storage); ++index) {
-    const std::vector<Usage>& usages = space.nodes[space.storage_node(index)].usages;
-    int64_t least = std::numeric_limits<int64_t>::max();
-    for (const int option : allowed_storage(space.storage[index], restriction)) {
-      least = std::min(least, usages[option].plain);
-    }
-    bytes += least;
+  for (int index = 0; index < count(allowed); ++index) {
+    const auto usage = [&](int option) { return usage_of(space.nodes[index], option, objective); };
+    if (!allowed[index].empty()) bytes += usage(std::ranges::min(allowed[index], {}, usage));
   }
   return bytes;
+}
+
+double recomputation_price(const Space& space, const std::vector<int>& picks, int64_t divided_by) {
+  double seconds = 0;
+  int64_t freed = 0;
+  for (int index = 0; index < count(picks); ++index) {
+    const SpaceNode& node = space.nodes[index];
+    seconds += node.prices[picks[index]].again;
+    freed += node.usages[picks[index]].selective - node.usages[picks[index]].full;
+  }
+  for (const SpaceEdge& edge : space.edges) {
+    const size_t columns = space.nodes[edge.to].prices.size();
+    seconds += edge.prices[(picks[edge.from] * columns) + picks[edge.to]].again;
+  }
+  return freed > 0 ? seconds * static_cast<double>(divided_by) / static_cast<double>(freed) : 0;
 }
 
 }  // namespace shardplan

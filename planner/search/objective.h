@@ -19,9 +19,10 @@ struct Restriction {
 
 struct Objective {
   double time_weight = 1;
-  double background_weight = 1;  // how much of the traffic that compute can hide counts
-  double byte_price = 0;         // in seconds
-  bool recomputed = false;       // as if every block that can were fully recomputed
+  double background_weight = 1;            // how much of the traffic that compute can hide counts
+  double byte_price = 0;                   // in seconds
+  Recompute recompute = Recompute::kNone;  // of every block that may be recomputed
+  int64_t divided_by = 1;  // as if each micro-batch were so many smaller ones; it errs low
   std::optional<int64_t> usage_limit;
   std::optional<uint64_t> seed;  // replaces all costs with random ones
 };
@@ -36,7 +37,10 @@ struct Optimum {
 std::optional<Optimum> optimize(const Space& space, const Restriction& restriction,
                                 const Objective& objective, const std::stop_token& stop);
 
-// The least that parameters, gradients and optimizer state can take under the restriction.
-int64_t least_state_bytes(const Space& space, const Restriction& restriction);
+// No point of the restricted space holds less.
+int64_t least_usage(const Space& space, const Restriction& restriction, const Objective& objective);
+
+// The seconds for which full recomputation frees a byte at this point; 0 if it frees none.
+double recomputation_price(const Space& space, const std::vector<int>& picks, int64_t divided_by);
 
 }  // namespace shardplan

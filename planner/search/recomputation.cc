@@ -15,9 +15,10 @@ struct Rung {
 };
 
 std::optional<Rung> rung_between(const BlockCost& cost, Recompute from, Recompute to) {
-  const int64_t freed = total(cost.memory.under(from).kept) - total(cost.memory.under(to).kept);
+  const int64_t freed =
+      total(cost.memory.footprints[from].kept) - total(cost.memory.footprints[to].kept);
   if (freed <= 0) return std::nullopt;
-  const double seconds = cost.recompute_seconds(to) - cost.recompute_seconds(from);
+  const double seconds = cost.again[to] - cost.again[from];
   return Rung{.recompute = to, .seconds_per_byte = seconds / static_cast<double>(freed)};
 }
 
@@ -84,12 +85,6 @@ std::optional<Recomputation> least_recomputation(const Setting& setting, const L
   if (overflows(most)) return std::nullopt;
   const auto moves = std::views::iota(0, most + 1);
   return climb(ladder, segments, *std::ranges::partition_point(moves, overflows));
-}
-
-double recomputation_price(const Setting& setting, const Ledger& ledger) {
-  const std::vector<Rung> ladder = ladder_of(setting.model, ledger);
-  if (ladder.empty()) return 0;
-  return ladder.front().seconds_per_byte * static_cast<double>(setting.micro_batches);
 }
 
 }  // namespace shardplan

@@ -14,8 +14,4 @@ Recomputation uniform_recomputation(const Model& model, Recompute recompute);
 // enough.
 std::optional<Recomputation> least_recomputation(const Setting& setting, const Ledger& ledger);
 
-// The seconds per step at which recomputation first frees a byte; 0 if it frees none. A layout that
-// saves memory for less than this is the better buy.
-double recomputation_price(const Setting& setting, const Ledger& ledger);
-
 }  // namespace shardplan

@@ -1,7 +1,8 @@
 #include "planner/search/search.h"
 
 #include <algorithm>
-#include <cmath>
+#include <memory>
+#include <span>
 
 #include "base/errors.h"
 #include "base/hash.h"
@@ -14,70 +15,71 @@
 namespace shardplan {
 namespace {
 
-// Meshes are searched in waves, which share results only when they end, so that pruning does not
+// Settings are searched in waves, which share results only when they end, so that pruning does not
 // depend on timing. The first waves are small, to have something to prune with early.
 constexpr int kFirstWave = 2;
 constexpr int kLargestWave = 32;
 
-struct MeshTask {
+struct Task {
   MeshShape shape;
   int64_t shard_degree = 1;
-  double bound = 0;  // on the step time
+  int64_t micro_batch = 1;
+  std::optional<double> bound;  // on the step time; nothing if no plan can fit
 };
 
-// With all of a rank's samples in one micro-batch and the parameters' traffic free, a shape is at
-// its best, whatever its shard degree. Throws the first shape's complaint if the pins suit none.
-std::vector<MeshTask> tasks_by_bound(const Subject& subject, const SearchOptions& options) {
-  const std::vector<MeshShape> shapes = mesh_shapes(subject);
-  std::vector<std::vector<MeshTask>> by_shape(shapes.size());
-  std::vector<std::string> complaints(shapes.size(), "the pins leave no layout");
-  parallel_for(count(shapes), options.threads, [&](int index) {
-    const MeshShape shape = shapes[index];
-    const std::vector<int64_t> degrees = shard_degrees(subject, shape);
+// Nothing if a layout pin suits only other micro-batches.
+std::unique_ptr<SettingSearch> open_task(const Subject& subject, const Task& task,
+                                         const std::stop_token& stop) try {
+  return std::make_unique<SettingSearch>(
+      subject, setting_for(subject, task.shape, task.shard_degree, task.micro_batch), stop);
+} catch (const BadInput&) {
+  return nullptr;
+}
+
+// Every setting on a mesh that suits the pins, by rising bound. Throws BadInput if no mesh does.
+std::vector<Task> tasks_by_bound(const Subject& subject, const SearchOptions& options) {
+  std::vector<Task> meshes;
+  for (const MeshShape shape : mesh_shapes(subject)) {
+    for (const int64_t degree : shard_degrees(subject, shape)) meshes.push_back({shape, degree});
+  }
+  std::vector<std::vector<Task>> by_mesh(meshes.size());
+  std::vector<std::string> complaints(meshes.size());
+  parallel_for(count(meshes), options.threads, [&](int index) {
+    const Task& mesh = meshes[index];
     try {
-      const int64_t largest = micro_batch_sizes(subject, shape).back();
-      const double bound =
-          SettingSearch(subject, setting_for(subject, shape, degrees.front(), largest),
-                        options.stop)
-              .bound(0);
-      if (!std::isfinite(bound)) return;
-      for (const int64_t degree : degrees) by_shape[index].push_back({shape, degree, bound});
+      const std::vector<int64_t> sizes = micro_batch_sizes(subject, mesh.shape);
+      const SettingSearch largest(
+          subject, setting_for(subject, mesh.shape, mesh.shard_degree, sizes.back()), options.stop);
+      for (const int64_t size : sizes) {
+        by_mesh[index].push_back(
+            {mesh.shape, mesh.shard_degree, size, largest.bound(ceil_div(sizes.back(), size))});
+      }
     } catch (const BadInput& complaint) {
       complaints[index] = complaint.what();
     }
   });
-  std::vector<MeshTask> tasks;
-  for (const std::vector<MeshTask>& some : by_shape)
-    tasks.insert(tasks.end(), some.begin(), some.end());
-  // The middle shape has both dp and tp, so its complaint is least likely to be about their
-  // absence.
+  std::vector<Task> tasks;
+  for (const std::vector<Task>& some : by_mesh) tasks.insert(tasks.end(), some.begin(), some.end());
+  // A middle mesh has both dp and tp, so its complaint is least likely to be about their absence.
   if (tasks.empty()) throw BadInput(complaints[complaints.size() / 2]);
-  std::ranges::stable_sort(tasks, {}, &MeshTask::bound);
+  std::ranges::stable_sort(tasks, {},
+                           [](const Task& task) { return std::pair(!task.bound, task.bound); });
   return tasks;
 }
 
-// False if nothing fits, and so nothing will with a larger micro-batch.
-bool search_setting(SettingSearch& search, const Job& job, Finalists& finalists) {
-  const double bound = search.bound(1 - traits_of(job.runtime).overlap);
-  if (bound >= finalists.classic_to_beat()) return true;
-  if (!search.offer_classics(finalists) && !search.offer_leanest(finalists)) return false;
-  if (bound < finalists.searched_to_beat()) search.offer_searched(finalists);
-  return true;
+bool may_matter(const Task& task, const Finalists& finalists) {
+  return task.bound && *task.bound < finalists.classic_to_beat();
 }
 
-void search_mesh(const Subject& subject, const MeshTask& task, const std::stop_token& stop,
+void search_task(const Subject& subject, const Task& task, const std::stop_token& stop,
                  Finalists& finalists) {
-  for (const int64_t micro_batch : micro_batch_sizes(subject, task.shape)) {
-    if (task.bound >= finalists.classic_to_beat()) return;
-    std::optional<SettingSearch> search;
-    try {
-      search.emplace(subject, setting_for(subject, task.shape, task.shard_degree, micro_batch),
-                     stop);
-    } catch (const BadInput&) {
-      continue;  // a layout pin that suits another micro-batch or shard degree
-    }
-    if (!search_setting(*search, subject.job, finalists)) return;
-  }
+  if (!may_matter(task, finalists)) return;
+  const std::unique_ptr<SettingSearch> search = open_task(subject, task, stop);
+  if (!search) return;
+  const bool classic_fits = search->offer_classics(finalists);
+  if (task.bound >= finalists.searched_to_beat()) return;
+  if (!classic_fits) search->offer_leanest(finalists);
+  search->offer_searched(finalists);
 }
 
 const std::optional<Finalist>& winner_of(const Finalists& finalists) {
@@ -87,24 +89,42 @@ const std::optional<Finalist>& winner_of(const Finalists& finalists) {
   return beats_classic ? finalists.searched : finalists.classic;
 }
 
-Finalists search_meshes(const Subject& subject, const SearchOptions& options) {
-  const std::vector<MeshTask> tasks = tasks_by_bound(subject, options);
-  Finalists finalists;
-  for (int done = 0, wave = kFirstWave; done < count(tasks);
-       wave = std::min(2 * wave, kLargestWave)) {
-    std::vector<Finalists> results(std::min(wave, count(tasks) - done), finalists);
-    parallel_for(count(results), options.threads, [&](int index) {
-      search_mesh(subject, tasks[done + index], options.stop, results[index]);
+// Runs `search` on each of the tasks in parallel, each with its own copy of the finalists.
+template <typename Search>
+void run_wave(std::span<const Task> tasks, int threads, Finalists& finalists, Search search) {
+  std::vector<Finalists> results(tasks.size(), finalists);
+  parallel_for(count(tasks), threads, [&](int index) { search(tasks[index], results[index]); });
+  for (Finalists& result : results) finalists.merge(std::move(result));
+}
+
+void search_best_first(const Subject& subject, std::span<const Task> tasks,
+                       const SearchOptions& options, Finalists& finalists) {
+  Progress progress = {.total = count(tasks)};
+  for (int wave = kFirstWave; !tasks.empty(); wave = std::min(2 * wave, kLargestWave)) {
+    const std::span<const Task> now = tasks.first(std::min(wave, count(tasks)));
+    run_wave(now, options.threads, finalists, [&](const Task& task, Finalists& own) {
+      search_task(subject, task, options.stop, own);
     });
-    done += count(results);
-    for (Finalists& result : results) finalists.merge(std::move(result));
-    Progress progress = {done, count(tasks)};
+    tasks = tasks.subspan(now.size());
+    if (!tasks.empty() && !may_matter(tasks.front(), finalists)) tasks = {};
+    progress.done = progress.total - count(tasks);
     if (const std::optional<Finalist>& best = winner_of(finalists)) {
       progress.best_step_seconds = best->estimate.step_seconds;
     }
     if (options.on_progress) options.on_progress(progress);
   }
-  return finalists;
+}
+
+// For the report when nothing fits: each shape at its smallest micro-batch and widest sharding.
+void search_leanest(const Subject& subject, std::vector<Task> tasks, const SearchOptions& options,
+                    Finalists& finalists) {
+  std::erase_if(tasks, [&](const Task& task) {
+    return task.shard_degree != shard_degrees(subject, task.shape).front() ||
+           task.micro_batch != micro_batch_sizes(subject, task.shape).front();
+  });
+  run_wave(tasks, options.threads, finalists, [&](const Task& task, Finalists& own) {
+    if (const auto search = open_task(subject, task, options.stop)) search->offer_leanest(own);
+  });
 }
 
 Plan plan_for(Subject subject, const Finalist& finalist, bool classic) {
@@ -130,7 +150,10 @@ Plan plan_for(Subject subject, const Finalist& finalist, bool classic) {
 
 Plan find_plan(const Graph& graph, const Job& job, const Pins& pins, const SearchOptions& options) {
   Subject subject = subject_of(graph, job, pins);
-  const Finalists finalists = search_meshes(subject, options);
+  const std::vector<Task> tasks = tasks_by_bound(subject, options);
+  Finalists finalists;
+  search_best_first(subject, tasks, options, finalists);
+  if (!winner_of(finalists)) search_leanest(subject, tasks, options, finalists);
   const std::optional<Finalist>& winner = winner_of(finalists);
   if (!winner) {
     if (finalists.leanest) throw NoSolution(explain_shortfall(*finalists.leanest));
@@ -160,20 +183,12 @@ Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins) {
 
 Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t seed) {
   Subject subject = subject_of(graph, job, pins);
-  const std::vector<MeshTask> tasks = tasks_by_bound(subject, {.threads = 1});
-  const auto pick = [&](const auto& options) {
-    seed = mix(seed, options.size());
-    return options[seed % options.size()];
-  };
-  const MeshTask task = pick(tasks);
-  const std::vector<int64_t> sizes = micro_batch_sizes(subject, task.shape);
-  // Layout pins are known to hold only where the bound was taken.
-  Setting setting = pins.layouts.empty()
-                        ? setting_for(subject, task.shape, task.shard_degree, pick(sizes))
-                        : setting_for(subject, task.shape,
-                                      shard_degrees(subject, task.shape).front(), sizes.back());
-  const Finalist finalist = SettingSearch(subject, std::move(setting), {}).sample(seed);
-  return plan_for(std::move(subject), finalist, false);
+  const std::vector<Task> tasks = tasks_by_bound(subject, {.threads = 1});
+  std::unique_ptr<SettingSearch> search;
+  for (uint64_t index = mix(0, seed) % tasks.size(); !search; ++index) {
+    search = open_task(subject, tasks[index % tasks.size()], {});  // each mesh's largest does open
+  }
+  return plan_for(std::move(subject), search->sample(seed), false);
 }
 
 }  // namespace shardplan

@@ -12,7 +12,7 @@
 namespace shardplan {
 
 struct Progress {
-  int64_t done = 0;  // meshes, searched or ruled out
+  int64_t done = 0;  // pairs of a mesh and a micro-batch, searched or ruled out
   int64_t total = 0;
   std::optional<double> best_step_seconds;
 };

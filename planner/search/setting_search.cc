@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
+#include <ranges>
 
 #include "base/errors.h"
 #include "base/hash.h"
@@ -23,6 +25,11 @@ constexpr int kLimitCorrections = 3;
 template <typename Value>
 std::vector<Value> pinned_or(std::optional<Value> pin, std::vector<Value> all) {
   return pin ? std::vector<Value>{*pin} : all;
+}
+
+bool recomputes_as_one(const Model& model) {
+  const auto segments = std::views::iota(0, count(model.folded.segments));
+  return std::ranges::count_if(segments, std::bind_front(is_recomputable, std::cref(model))) == 1;
 }
 
 // Megatron keeps a matmul's input as the sequence shard that it was gathered from.
@@ -52,11 +59,31 @@ SettingSearch::SettingSearch(const Subject& subject, Setting setting, std::stop_
   }
 }
 
-double SettingSearch::bound(double background_weight) const {
-  const Objective objective = {.background_weight = background_weight,
-                               .recomputed = subject_.pins.recompute == Recompute::kFull};
-  const std::optional<Optimum> optimum = optimize(space_, pinned_, objective, stop_);
-  return optimum ? optimum->least_seconds : std::numeric_limits<double>::infinity();
+// A step hides at most the runtime's overlap of its traffic. Memory enters at the price at which
+// recomputation sells it: time and bytes are both linear in the share of repeats that recompute, so
+// the bound at that price is least with none or with all of them.
+std::optional<double> SettingSearch::bound(int64_t divided_by) const {
+  const std::optional<Recompute> pinned = subject_.pins.recompute;
+  const int64_t limit = memory_limit(setting_->job);
+  Objective objective = {.background_weight = 1 - traits_of(setting_->job.runtime).overlap,
+                         .recompute = leanest_recompute(),
+                         .divided_by = divided_by};
+  if (least_usage(space_, pinned_, objective) > limit) return std::nullopt;
+  objective.recompute = pinned.value_or(Recompute::kSelective);
+  const std::optional<Optimum> fastest = optimize(space_, pinned_, objective, stop_);
+  if (!fastest) return std::nullopt;
+  if (fastest->usage <= limit || pinned || !recomputes_as_one(setting_->model)) {
+    return fastest->least_seconds;
+  }
+  objective.byte_price = recomputation_price(space_, fastest->picks, divided_by);
+  double priced = std::numeric_limits<double>::infinity();
+  for (const Recompute recompute : {Recompute::kSelective, Recompute::kFull}) {
+    objective.recompute = recompute;
+    const std::optional<Optimum> optimum = optimize(space_, pinned_, objective, stop_);
+    priced = std::min(priced, optimum ? optimum->least_seconds : 0);
+  }
+  return std::max(fastest->least_seconds,
+                  priced - (objective.byte_price * static_cast<double>(limit)));
 }
 
 bool SettingSearch::offer_classics(Finalists& finalists) {
@@ -71,7 +98,9 @@ bool SettingSearch::offer_classics(Finalists& finalists) {
   bool any_fits = false;
   for (const int zero : pinned_or(pins.zero, stages)) {
     const Restriction storage = {.zero = zero, .classic_storage = true};
-    if (least_state_bytes(space_, storage) > memory_limit(setting_->job)) continue;
+    if (least_usage(space_, storage, {.recompute = leanest_recompute()}) >
+        memory_limit(setting_->job))
+      continue;
     for (const bool sequence_parallel : pinned_or(pins.sequence_parallel, sequence)) {
       const std::optional<Layouts> layouts = classic_layouts(sequence_parallel, zero);
       if (!layouts) continue;
@@ -88,19 +117,15 @@ bool SettingSearch::offer_classics(Finalists& finalists) {
   return any_fits;
 }
 
-bool SettingSearch::offer_leanest(Finalists& finalists) {
+void SettingSearch::offer_leanest(Finalists& finalists) {
   const Pins& pins = subject_.pins;
   Objective objective = kLeanest;
-  objective.recomputed = pins.recompute.value_or(Recompute::kFull) == Recompute::kFull;
+  objective.recompute = leanest_recompute();
   const std::optional<Layouts> layouts =
       traits_of(setting_->job.runtime).classic_only
           ? classic_layouts(pins.sequence_parallel.value_or(true), pins.zero.value_or(3))
           : solve(pinned_, objective);
-  if (!layouts) return false;
-  Finalist finalist = fitted(*layouts);
-  const bool fits = finalist.estimate.fits();
-  finalists.offer_searched(std::move(finalist));
-  return fits;
+  if (layouts) finalists.offer_searched(fitted(*layouts));
 }
 
 // The solver adds costs, but a step overlaps them. So it is asked with little, half and all of the
@@ -130,16 +155,17 @@ Finalist SettingSearch::sample(uint64_t seed) {
   return finalist_of(*layouts, uniform_recomputation(setting_->model, recompute));
 }
 
-SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, int64_t usage) {
+SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, Optimum optimum) {
   Ledger ledger = ledger_of(pricer_, choices);
-  return {std::make_shared<const Choices>(std::move(choices)), std::move(ledger), usage};
+  return {std::make_shared<const Choices>(std::move(choices)), std::move(ledger),
+          std::move(optimum)};
 }
 
 std::optional<SettingSearch::Layouts> SettingSearch::solve(const Restriction& restriction,
                                                            const Objective& objective) {
   const std::optional<Optimum> optimum = optimize(space_, restriction, objective, stop_);
   if (!optimum) return std::nullopt;
-  return layouts_of(choices_at(space_, setting_->model, optimum->picks), optimum->usage);
+  return layouts_of(choices_at(space_, setting_->model, optimum->picks), *optimum);
 }
 
 std::optional<SettingSearch::Layouts> SettingSearch::classic_layouts(bool sequence_parallel,
@@ -151,7 +177,7 @@ std::optional<SettingSearch::Layouts> SettingSearch::classic_layouts(bool sequen
   if (sequence_parallel && traits_of(setting_->job.runtime).regathers_activations) {
     regather_matmul_inputs(choices, setting_->model);
   }
-  return layouts_of(std::move(choices), optimum->usage);
+  return layouts_of(std::move(choices), *optimum);
 }
 
 Finalist SettingSearch::finalist_of(const Layouts& layouts, Recomputation recomputation) const {
@@ -164,8 +190,12 @@ Finalist SettingSearch::fitted(const Layouts& layouts) const {
   const std::optional<Recompute> pinned = subject_.pins.recompute;
   std::optional<Recomputation> least;
   if (!pinned) least = least_recomputation(*setting_, layouts.ledger);
-  return finalist_of(layouts, least.value_or(uniform_recomputation(
-                                  setting_->model, pinned.value_or(Recompute::kFull))));
+  return finalist_of(layouts,
+                     least.value_or(uniform_recomputation(setting_->model, leanest_recompute())));
+}
+
+Recompute SettingSearch::leanest_recompute() const {
+  return subject_.pins.recompute.value_or(Recompute::kFull);
 }
 
 int64_t SettingSearch::peak_under(const Layouts& layouts, Recompute recompute) const {
@@ -175,10 +205,9 @@ int64_t SettingSearch::peak_under(const Layouts& layouts, Recompute recompute) c
 
 void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective,
                                        const Layouts& fastest) {
-  const Recompute recompute =
-      subject_.pins.recompute.value_or(objective.recomputed ? Recompute::kFull : Recompute::kNone);
+  const Recompute recompute = objective.recompute;
   const int64_t limit = memory_limit(setting_->job);
-  int64_t unseen = peak_under(fastest, recompute) - fastest.usage;
+  int64_t unseen = peak_under(fastest, recompute) - fastest.optimum.usage;
   for (int attempt = 0; attempt < kLimitCorrections && unseen < limit; ++attempt) {
     objective.usage_limit = limit - unseen;
     const std::optional<Layouts> layouts = solve(pinned_, objective);
@@ -186,7 +215,7 @@ void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective
     finalists.offer_searched(fitted(*layouts));
     const int64_t peak = peak_under(*layouts, recompute);
     if (peak <= limit) return;
-    unseen = peak - layouts->usage;
+    unseen = peak - layouts->optimum.usage;
   }
 }
 
@@ -195,23 +224,23 @@ void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective
 void SettingSearch::offer_for_weight(Finalists& finalists, double background_weight) {
   const std::optional<Recompute> pinned = subject_.pins.recompute;
   Objective objective = {.background_weight = background_weight,
-                         .recomputed = pinned == Recompute::kFull};
+                         .recompute = pinned.value_or(Recompute::kNone)};
   const std::optional<Layouts> fastest = solve(pinned_, objective);
   if (!fastest) return;
   finalists.offer_searched(fitted(*fastest));
-  if (peak_under(*fastest, pinned.value_or(Recompute::kNone)) <= memory_limit(setting_->job))
-    return;
+  if (peak_under(*fastest, objective.recompute) <= memory_limit(setting_->job)) return;
   offer_within_limit(finalists, objective, *fastest);
   if (pinned) return;
 
-  objective.byte_price = recomputation_price(*setting_, fastest->ledger);
+  objective.recompute = Recompute::kSelective;
+  objective.byte_price = recomputation_price(space_, fastest->optimum.picks, 1);
   if (const std::optional<Layouts> balanced = solve(pinned_, objective)) {
     Finalist finalist = fitted(*balanced);
     const bool fits = finalist.estimate.fits();
     finalists.offer_searched(std::move(finalist));
     if (fits) return;
   }
-  objective = {.background_weight = background_weight, .recomputed = true};
+  objective = {.background_weight = background_weight, .recompute = Recompute::kFull};
   if (const std::optional<Layouts> recomputed = solve(pinned_, objective)) {
     offer_within_limit(finalists, objective, *recomputed);
   }

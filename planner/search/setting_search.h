@@ -19,12 +19,13 @@ class SettingSearch {
  public:
   SettingSearch(const Subject& subject, Setting setting, std::stop_token stop);
 
-  // No plan here is faster, even if only `background_weight` of its parameters' traffic shows.
-  double bound(double background_weight) const;
+  // No plan that fits is faster, with each micro-batch divided into so many; nothing if none can
+  // fit. One space so bounds every smaller micro-batch on its mesh.
+  std::optional<double> bound(int64_t divided_by) const;
 
-  // These return whether anything that they tried fits.
+  // Returns whether any fits.
   bool offer_classics(Finalists& finalists);
-  bool offer_leanest(Finalists& finalists);
+  void offer_leanest(Finalists& finalists);
   void offer_searched(Finalists& finalists);
 
   Finalist classic(bool sequence_parallel, int zero, Recompute recompute);
@@ -34,14 +35,15 @@ class SettingSearch {
   struct Layouts {
     std::shared_ptr<const Choices> choices;
     Ledger ledger;
-    int64_t usage = 0;  // as the solver counted it
+    Optimum optimum;
   };
 
-  Layouts layouts_of(Choices choices, int64_t usage);
+  Layouts layouts_of(Choices choices, Optimum optimum);
   std::optional<Layouts> solve(const Restriction& restriction, const Objective& objective);
   std::optional<Layouts> classic_layouts(bool sequence_parallel, int zero);
   Finalist finalist_of(const Layouts& layouts, Recomputation recomputation) const;
   Finalist fitted(const Layouts& layouts) const;
+  Recompute leanest_recompute() const;
   int64_t peak_under(const Layouts& layouts, Recompute recompute) const;
   void offer_within_limit(Finalists& finalists, Objective objective, const Layouts& fastest);
   void offer_for_weight(Finalists& finalists, double background_weight);

@@ -33,7 +33,7 @@ void add_up_worst_case(Space& space) {
   for (const SpaceNode& node : space.nodes) {
     space.most_seconds += most_seconds(node.prices);
     int64_t most = 0;
-    for (const Usage& usage : node.usages) most = std::max({most, usage.plain, usage.recomputed});
+    for (const Usage& usage : node.usages) most = std::max({most, usage.none, usage.full});
     space.most_bytes += static_cast<double>(most);
   }
 }

@@ -20,20 +20,22 @@ struct Price {
   double foreground = 0;
   double again = 0;       // added by full recomputation
   double background = 0;  // traffic that compute can hide
+
+  // The parts of these that twice as many micro-batches, of half the size, would pay twice.
+  double foreground_overhead = 0;
+  double background_overhead = 0;
 };
 
 constexpr Price kImpossible = {.foreground = std::numeric_limits<double>::infinity()};
 
-// Bytes held as backward begins. This guides the solver; the ledger has the last word.
-struct Usage {
-  int64_t plain = 0;
-  int64_t recomputed = 0;
-};
+// Bytes held as backward begins. They guide the solver and err low; the ledger has the last word.
+using Usage = ByRecompute<int64_t>;
 
 struct SpaceNode {
   std::vector<Price> prices;
   std::vector<Usage> usages;
-  int segment = 0;  // its memory is held from here on
+  int segment = 0;         // its memory is held from here on
+  bool per_sample = true;  // its memory shrinks with the micro-batch
 };
 
 struct SpaceEdge {

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "planner/plan/block_memory.h"
+
 namespace shardplan {
 namespace {
 
 // Under recomputation only the repeat that is running holds what it saves.
 Usage saved_usage(const Model& model, int segment, int64_t bytes) {
   const int64_t all = bytes * model.folded.segments[segment].repeats;
-  return {all, is_recomputable(model, segment) ? bytes : all};
+  return {all, all, is_recomputable(model, segment) ? bytes : all};
 }
 
 double per_step(const Pricer& pricer, int times) {
@@ -19,13 +21,10 @@ bool is_carried(const Model& model, TensorId tensor) {
   return std::ranges::count(model.folded.carries, tensor, &Carry::previous) > 0;
 }
 
-// Whether the tensor, or the one that it is a view of, is saved by its writer or resident.
-bool is_kept_already(const Model& model, TensorId tensor) {
-  OperatorId writer = model.producers[tensor];
-  while (writer != kNoOperator && model.rules[writer].work.kernel == Kernel::kView) {
-    writer = model.producers[model.graph().operators[writer].inputs[0]];
-  }
-  return writer == kNoOperator || !model.rules[writer].saved_outputs.empty();
+double latency_of(const Pricer& pricer, const Route& route) {
+  double seconds = 0;
+  for (const Step& step : route.steps) seconds += pricer.latency(step.kind, step.axes);
+  return seconds;
 }
 
 Usage operator_usage(const Pricer& pricer, OperatorId op, const OperatorLayouts& layouts) {
@@ -36,15 +35,17 @@ Usage operator_usage(const Pricer& pricer, OperatorId op, const OperatorLayouts&
     return pricer.shard_bytes(outputs[output], layouts.outputs[output].value);
   };
   int64_t saved = 0;
+  int64_t selectively_dropped = 0;
   if (model.tensor(outputs[0]).needs_gradient) {
     const ScratchBytes scratch = scratch_bytes(rule, local_sizes(rule, layouts.strategy));
     saved = scratch.saved + (rule.is_loss ? scratch.passing : 0);
+    if (recomputes_selectively(rule)) selectively_dropped = scratch.saved;
     for (const int output : rule.saved_outputs) saved += bytes(output);
   }
   Usage usage = saved_usage(model, model.segment_of[op], saved);
+  usage.selective -= selectively_dropped * model.repeats_of(op);
   for (int output = 0; output < count(outputs); ++output) {
-    if (is_carried(model, outputs[output]))
-      usage.recomputed += bytes(output) * model.repeats_of(op);
+    if (is_carried(model, outputs[output])) usage.full += bytes(output) * model.repeats_of(op);
   }
   return usage;
 }
@@ -69,14 +70,18 @@ SpaceNode operator_node(Pricer& pricer, OperatorId op, const std::vector<Candida
   const double times = per_step(pricer, model.repeats_of(op));
   SpaceNode node = {.segment = model.segment_of[op]};
   const bool recomputable = is_recomputable(model, node.segment);
+  const double launch_seconds = pricer.setting().job.cluster.device.launch_seconds;
   for (const Candidate& candidate : candidates) {
     const PassSeconds kernels = pricer.kernels(op, candidate.layouts.strategy);
     const ExchangeSeconds exchanges = pricer.exchanges(op, candidate.layouts.strategy);
     const double forward = times * (kernels.forward + exchanges.forward);
     const double once =
         (model.repeats_of(op) * exchanges.step) + settling_seconds(pricer, op, candidate.layouts);
-    node.prices.push_back({forward + (times * (kernels.backward + exchanges.backward)) + once,
-                           recomputable ? forward : 0});
+    const int launches = (kernels.forward > 0 ? 1 : 0) + (kernels.backward > 0 ? 1 : 0);
+    node.prices.push_back(
+        {.foreground = forward + (times * (kernels.backward + exchanges.backward)) + once,
+         .again = recomputable ? forward : 0,
+         .foreground_overhead = times * launches * launch_seconds});
     node.usages.push_back(operator_usage(pricer, op, candidate.layouts));
   }
   return node;
@@ -85,13 +90,13 @@ SpaceNode operator_node(Pricer& pricer, OperatorId op, const std::vector<Candida
 SpaceNode use_node(const Pricer& pricer, const UseSite& site,
                    const std::vector<Delivery>& deliveries, int64_t regather_bytes) {
   const Model& model = pricer.model();
-  const bool keeps = site.saved && !is_kept_already(model, site.tensor);
+
   SpaceNode node = {.prices = std::vector<Price>(deliveries.size()), .segment = site.segment};
   for (const Delivery& delivery : deliveries) {
     const int64_t bytes = delivery.regather
                               ? regather_bytes
                               : pricer.shard_bytes(site.tensor, delivery.placement.value);
-    node.usages.push_back(saved_usage(model, site.segment, keeps ? bytes : 0));
+    node.usages.push_back(saved_usage(model, site.segment, site.keeps ? bytes : 0));
   }
   return node;
 }
@@ -101,12 +106,13 @@ SpaceNode storage_node(Pricer& pricer, TensorId tensor, const std::vector<Storag
   const int copies = model.folded.copies[tensor];
   const bool is_parameter = model.tensor(tensor).kind == TensorKind::kParameter;
   const bool in_last_segment = model.first_segment[tensor] + 1 == count(model.folded.segments);
-  SpaceNode node;
+  SpaceNode node = {.per_sample = model.tensor(tensor).batch_dim.has_value()};
   for (const StorageOption& option : options) {
     const Storage& storage = option.storage;
     const StorageCost cost = pricer.storage_cost(tensor, storage);
-    Price price = {(per_step(pricer, copies) * cost.accumulate_seconds) +
-                   (copies * cost.optimizer_seconds)};
+    const double accumulating = per_step(pricer, copies) * cost.accumulate_seconds;
+    Price price = {.foreground = accumulating + (copies * cost.optimizer_seconds),
+                   .foreground_overhead = accumulating};
     if (is_parameter) {
       price.background = copies * (pricer.sync_route(tensor, storage).cost +
                                    pricer.update_route(tensor, storage).cost);
@@ -116,7 +122,7 @@ SpaceNode storage_node(Pricer& pricer, TensorId tensor, const std::vector<Storag
       bytes += (storage.regather ? 1 : copies) * pricer.shard_bytes(tensor, option.gathered);
     }
     node.prices.push_back(price);
-    node.usages.push_back({bytes, bytes});
+    node.usages.push_back({bytes, bytes, bytes});
   }
   return node;
 }
@@ -124,16 +130,19 @@ SpaceNode storage_node(Pricer& pricer, TensorId tensor, const std::vector<Storag
 Price arrival_price(Pricer& pricer, const UseSite& site, const Placement& origin,
                     const Placement& delivered, bool regather, int times) {
   const Model& model = pricer.model();
-  const double forward = pricer.value_route(site.tensor, origin.value, delivered.value).cost;
-  double seconds = regather && site.saved ? 2 * forward : forward;
-  if (site.needs_gradient) {
-    seconds += pricer.gradient_route(site.tensor, delivered.gradient, origin.gradient).cost;
-  }
+  const Route& forward = pricer.value_route(site.tensor, origin.value, delivered.value);
+  const Route& backward = pricer.gradient_route(
+      site.tensor, site.needs_gradient ? delivered.gradient : origin.gradient, origin.gradient);
   const double scale = per_step(pricer, times);
+  const int forwards = regather && site.saved ? 2 : 1;
+  const double seconds = scale * ((forwards * forward.cost) + backward.cost);
   if (model.tensor(site.tensor).kind == TensorKind::kParameter) {
-    return {.background = scale * seconds};
+    return {.background = seconds, .background_overhead = seconds};
   }
-  return {scale * seconds, is_recomputable(model, site.segment) ? scale * forward : 0};
+  return {.foreground = seconds,
+          .again = is_recomputable(model, site.segment) ? scale * forward.cost : 0,
+          .foreground_overhead =
+              scale * ((forwards * latency_of(pricer, forward)) + latency_of(pricer, backward))};
 }
 
 }  // namespace shardplan
