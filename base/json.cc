@@ -77,6 +77,17 @@ std::string value_text(const json& value) {
   return value.is_string() ? in_quotes(value.get<std::string>()) : value.dump();
 }
 
+std::optional<int64_t> exact_integer(const json& value) {
+  if (value.is_number_unsigned() && !std::in_range<int64_t>(value.get<uint64_t>())) {
+    return std::nullopt;
+  }
+  if (value.is_number_integer()) return value.get<int64_t>();
+  // Integers just below the range are parsed as the real -2^63, so that one is refused too.
+  const double real = value.is_number() ? value.get<double>() : NAN;
+  if (real == std::trunc(real) && std::abs(real) < 0x1p63) return static_cast<int64_t>(real);
+  return std::nullopt;
+}
+
 bool is_remark(std::string_view key) {
   return key == "comment" || key == "description" || key.find_first_of("_$#/") == 0;
 }
@@ -128,11 +139,9 @@ std::vector<JsonField> JsonField::items() const {
 }
 
 int64_t JsonField::integer(int64_t least, int64_t most) const {
-  const double value = value_->is_number() ? value_->get<double>() : NAN;
-  if (value == std::trunc(value) && std::abs(value) < 0x1p63) {
-    const auto exact = value_->get<int64_t>();
-    if (least <= exact && exact <= most) return exact;
-  }
+  const std::optional<int64_t> value = exact_integer(*value_);
+  if (value && least <= *value && *value <= most) return *value;
+  if (least == INT64_MIN && most == INT64_MAX) reject("an integer");
   reject(fmt::format("an integer from {} to {}", least, most));
 }
 

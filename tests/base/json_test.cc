@@ -48,6 +48,14 @@ TEST_CASE("An integer is whole and within its range") {
                     "mesh.size must be an integer from 1 to 8, not " + value);
 }
 
+TEST_CASE("An integer may take all 64 bits, and no more") {
+  CHECK(field_holding("9223372036854775807").integer(INT64_MIN, INT64_MAX) == INT64_MAX);
+  CHECK(field_holding("-9223372036854775808").integer(INT64_MIN, INT64_MAX) == INT64_MIN);
+  const std::string value = GENERATE("9223372036854775808", "-9223372036854775809", "1e19", "0.5");
+  CHECK_THROWS_WITH(field_holding(value).integer(INT64_MIN, INT64_MAX),
+                    mentions("mesh.size must be an integer, not "));
+}
+
 TEST_CASE("Readers name the field and what it should hold") {
   CHECK(field_holding("0.5").number(0, 1) == 0.5);
   CHECK_THROWS_WITH(field_holding("80").number(0, 1), mentions("a number from 0 to 1, not 80"));
