@@ -14,6 +14,11 @@
 namespace shardplan::cli {
 namespace {
 
+// Of the step or of the peak memory. Smaller parts get no line.
+constexpr double kLeastShare = 0.0005;
+
+constexpr size_t kMostGroupLines = 6;
+
 template <typename Parts>
 std::string joined(const Parts& parts, std::string_view separator = ", ") {
   return fmt::format("{}", fmt::join(parts, separator));
@@ -127,13 +132,17 @@ std::string groups_report(const v1::Plan& plan) {
          family.crosses_nodes ? "across nodes" : "inside a node",
          fmt::format("{}{{{}}}", family.groups > 1 ? "such as " : "", ranks_text(*family.first))});
   }
-  return table.empty() ? "" : "\nGroups\n" + table_text(table, kIndented);
+  if (table.empty()) return "";
+  if (table.size() <= kMostGroupLines) return "\nGroups\n" + table_text(table, kIndented);
+  table.resize(kMostGroupLines - 1);
+  return fmt::format("\nGroups\n{}  and {} more; --json has all\n", table_text(table, kIndented),
+                     families.size() - table.size());
 }
 
-// A label, an amount and a bar, or nothing for a share of zero.
+// A label, an amount and a bar, or nothing for a share too small to matter.
 void add_share(Table& table, std::string label, const std::string& amount, double share) {
   constexpr double kBarColumns = 12;
-  if (share <= 0) return;
+  if (share < kLeastShare) return;
   const int64_t length = std::lround(std::min(share, 1.0) * kBarColumns);
   std::string bar = length == 0 ? "▏" : "";
   for (int64_t i = 0; i < length; ++i) bar += "█";
@@ -151,7 +160,7 @@ Table time_table(const v1::Estimate& estimate) {
                                        {"optimizer", time.optimizer()}}) {
     add_share(table, label, seconds_text(seconds), seconds / estimate.step_seconds());
   }
-  if (time.hidden_traffic() > 0) {
+  if (time.hidden_traffic() >= kLeastShare * estimate.step_seconds()) {
     table.push_back(
         {"  (hidden traffic)", fmt::format("{:>9}", seconds_text(time.hidden_traffic()))});
   }
@@ -191,9 +200,14 @@ std::string estimate_report(const v1::Estimate& estimate) {
 }
 
 std::string comparison_report(const v1::Plan& plan) {
-  if (!plan.has_baseline()) return "No classic layout within the pins fits in memory.\n";
+  if (!plan.has_baseline())
+    return "No classic layout suits this cluster, its memory and the pins.\n";
   if (plan.classic()) return "This is the best classic layout; nothing found is clearly faster.\n";
   const v1::Baseline& baseline = plan.baseline();
+  // Layout pins make a plan other than classic even where it is the baseline.
+  if (baseline.step_seconds() == plan.estimate().step_seconds()) {
+    return "This is the best classic layout under the pins; nothing found is clearly faster.\n";
+  }
   return fmt::format("{:.2f}x as fast as the best classic layout, which takes {}:\n",
                      baseline.step_seconds() / plan.estimate().step_seconds(),
                      seconds_text(baseline.step_seconds())) +
