@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "base/within.h"
 #include "planner/rules/graph_builder.h"
 #include "server/wire.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/within.h"
 #include "device_matrix/shards.h"
 #include "device_matrix/tensor_map.h"
 #include "planner/graph/graph.h"

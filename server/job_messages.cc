@@ -1,5 +1,6 @@
 #include "server/job_messages.h"
 
+#include "base/within.h"
 #include "server/enums.h"
 #include "server/wire.h"
 

@@ -9,7 +9,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "base/errors.h"
-#include "server/printable.h"
+#include "base/printable.h"
 #include "server/server.h"
 
 namespace shardplan {

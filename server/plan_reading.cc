@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "base/within.h"
 #include "server/enums.h"
 #include "server/graph_messages.h"
 #include "server/job_messages.h"

@@ -4,14 +4,14 @@
 #include <cmath>
 #include <thread>
 
+#include "base/printable.h"
+#include "base/within.h"
 #include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
 #include "server/graph_messages.h"
 #include "server/job_messages.h"
 #include "server/model_file.h"
 #include "server/plan_messages.h"
-#include "server/printable.h"
-#include "server/wire.h"
 
 namespace shardplan {
 namespace {
@@ -77,6 +77,7 @@ v1::Plan answer_with(const v1::PlanRequest& request, Make make) {
 
 v1::Progress write_progress(const Progress& progress) {
   v1::Progress message;
+  message.set_bounded(progress.bounded);
   message.set_done(progress.done);
   message.set_total(progress.total);
   if (progress.best_step_seconds) message.set_best_step_seconds(*progress.best_step_seconds);
@@ -93,8 +94,10 @@ v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop
     options.on_progress = [&](const Progress& progress) { on_progress(write_progress(progress)); };
   }
   return answer_with(request, [&](const Graph& graph, const Job& job, const Pins& pins) {
-    return request.has_sample_seed() ? sample_plan(graph, job, pins, request.sample_seed())
-                                     : find_plan(graph, job, pins, options);
+    Plan plan = request.has_sample_seed() ? sample_plan(graph, job, pins, request.sample_seed())
+                                          : find_plan(graph, job, pins, options);
+    throw_if_stopped(stop);  // writing out a large plan can take longer than finding it
+    return plan;
   });
 }
 

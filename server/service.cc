@@ -5,9 +5,9 @@
 #include <stop_token>
 
 #include "base/errors.h"
+#include "base/printable.h"
 #include "server/group_queries.h"
 #include "server/planning.h"
-#include "server/printable.h"
 #include "server/worker_pool.h"
 #include "shardplan/v1/service.grpc.pb.h"
 

@@ -55,14 +55,4 @@ Value from_wire(const EnumTable<Value, Wire, Size>& table, Wire wire, std::strin
   refuse("{} is missing or unknown (enum value {})", field, static_cast<int>(wire));
 }
 
-// Runs `read`, and puts `place` before the message of a BadInput.
-template <typename Read>
-auto within(std::string_view place, Read read) {
-  try {
-    return read();
-  } catch (const BadInput& error) {
-    refuse("{}: {}", place, error.what());
-  }
-}
-
 }  // namespace shardplan

@@ -2,12 +2,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/printable.h"
 #include "clients/cli/client.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/files.h"
 #include "clients/cli/message_text.h"
 #include "clients/cli/table.h"
-#include "server/printable.h"
 #include "server/wire.h"
 
 namespace shardplan::cli {

@@ -6,9 +6,9 @@
 #include <CLI/CLI.hpp>
 
 #include "base/errors.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "clients/cli/commands.h"
-#include "server/printable.h"
 
 namespace shardplan::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/errors.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "clients/cli/client.h"
 #include "clients/cli/commands.h"
@@ -13,7 +14,6 @@
 #include "clients/cli/message_text.h"
 #include "clients/cli/plan_report.h"
 #include "clients/cli/table.h"
-#include "server/printable.h"
 
 namespace shardplan::cli {
 namespace {
@@ -142,8 +142,9 @@ class ProgressLine {
         progress.has_best_step_seconds()
             ? ", best step so far " + seconds_text(progress.best_step_seconds())
             : "";
-    fmt::print(stderr, "{}searching: {} of {} candidates{}", kWipe, progress.done(),
-               progress.total(), best);
+    const bool bounding = progress.done() == 0;
+    fmt::print(stderr, "{}{}: {} of {} candidates{}", kWipe, bounding ? "bounding" : "searching",
+               bounding ? progress.bounded() : progress.done(), progress.total(), best);
     shown_ = true;
   }
 

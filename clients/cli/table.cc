@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "server/printable.h"
+#include "base/printable.h"
 
 namespace shardplan::cli {
 namespace {
