@@ -8,9 +8,8 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "planner/plan/assemble.h"
-#include "planner/search/meshes.h"
-#include "planner/search/setting_search.h"
 #include "planner/search/shortfall.h"
+#include "planner/search/tasks.h"
 
 namespace shardplan {
 namespace {
@@ -19,53 +18,6 @@ namespace {
 // depend on timing. The first waves are small, to have something to prune with early.
 constexpr int kFirstWave = 2;
 constexpr int kLargestWave = 32;
-
-struct Task {
-  MeshShape shape;
-  int64_t shard_degree = 1;
-  int64_t micro_batch = 1;
-  std::optional<double> bound;  // on the step time; nothing if no plan can fit
-};
-
-// Nothing if a layout pin suits only other micro-batches.
-std::unique_ptr<SettingSearch> open_task(const Subject& subject, const Task& task,
-                                         const std::stop_token& stop) try {
-  return std::make_unique<SettingSearch>(
-      subject, setting_for(subject, task.shape, task.shard_degree, task.micro_batch), stop);
-} catch (const BadInput&) {
-  return nullptr;
-}
-
-// Every setting on a mesh that suits the pins, by rising bound. Throws BadInput if no mesh does.
-std::vector<Task> tasks_by_bound(const Subject& subject, const SearchOptions& options) {
-  std::vector<Task> meshes;
-  for (const MeshShape shape : mesh_shapes(subject)) {
-    for (const int64_t degree : shard_degrees(subject, shape)) meshes.push_back({shape, degree});
-  }
-  std::vector<std::vector<Task>> by_mesh(meshes.size());
-  std::vector<std::string> complaints(meshes.size());
-  parallel_for(count(meshes), options.threads, [&](int index) {
-    const Task& mesh = meshes[index];
-    try {
-      const std::vector<int64_t> sizes = micro_batch_sizes(subject, mesh.shape);
-      const SettingSearch largest(
-          subject, setting_for(subject, mesh.shape, mesh.shard_degree, sizes.back()), options.stop);
-      for (const int64_t size : sizes) {
-        by_mesh[index].push_back(
-            {mesh.shape, mesh.shard_degree, size, largest.bound(ceil_div(sizes.back(), size))});
-      }
-    } catch (const BadInput& complaint) {
-      complaints[index] = complaint.what();
-    }
-  });
-  std::vector<Task> tasks;
-  for (const std::vector<Task>& some : by_mesh) tasks.insert(tasks.end(), some.begin(), some.end());
-  // A middle mesh has both dp and tp, so its complaint is least likely to be about their absence.
-  if (tasks.empty()) throw BadInput(complaints[complaints.size() / 2]);
-  std::ranges::stable_sort(tasks, {},
-                           [](const Task& task) { return std::pair(!task.bound, task.bound); });
-  return tasks;
-}
 
 bool may_matter(const Task& task, const Finalists& finalists) {
   return task.bound && *task.bound < finalists.classic_to_beat();
@@ -99,7 +51,7 @@ void run_wave(std::span<const Task> tasks, int threads, Finalists& finalists, Se
 
 void search_best_first(const Subject& subject, std::span<const Task> tasks,
                        const SearchOptions& options, Finalists& finalists) {
-  Progress progress = {.total = count(tasks)};
+  Progress progress = {.total = count(tasks), .bounded = count(tasks)};
   for (int wave = kFirstWave; !tasks.empty(); wave = std::min(2 * wave, kLargestWave)) {
     const std::span<const Task> now = tasks.first(std::min(wave, count(tasks)));
     run_wave(now, options.threads, finalists, [&](const Task& task, Finalists& own) {
@@ -186,7 +138,7 @@ Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t 
   const std::vector<Task> tasks = tasks_by_bound(subject, {.threads = 1});
   std::unique_ptr<SettingSearch> search;
   for (uint64_t index = mix(0, seed) % tasks.size(); !search; ++index) {
-    search = open_task(subject, tasks[index % tasks.size()], {});  // each mesh's largest does open
+    search = open_task(subject, tasks[index % tasks.size()], {});
   }
   return plan_for(std::move(subject), search->sample(seed), false);
 }

@@ -11,16 +11,18 @@
 
 namespace shardplan {
 
+// Counted in pairs of a mesh and a micro-batch. All are bounded first, then searched or ruled out.
 struct Progress {
-  int64_t done = 0;  // pairs of a mesh and a micro-batch, searched or ruled out
   int64_t total = 0;
+  int64_t bounded = 0;
+  int64_t done = 0;
   std::optional<double> best_step_seconds;
 };
 
 struct SearchOptions {
   int threads = 0;  // 0: one per core
   std::stop_token stop;
-  std::function<void(const Progress&)> on_progress;  // called on the caller's thread
+  std::function<void(const Progress&)> on_progress;  // from any thread, one call at a time
 };
 
 // The fastest plan found that fits. Throws NoSolution, with the leanest plan's needs, if none does.

@@ -56,13 +56,13 @@ std::string explain_shortfall(const Finalist& leanest) {
   const Takers categories = by_category(estimate.memory);
   std::string text = fmt::format(
       "nothing fits: the leanest plan (dp {}, tp {}, micro-batch {}) needs {} per device, {} over "
-      "the limit of {}. That is {}.",
+      "the limit of {}.\nWhat takes it: {}.",
       degree_of(mesh, mesh.dp), degree_of(mesh, mesh.tp), leanest.setting->micro_batch,
       bytes_text(estimate.peak_memory_bytes),
       bytes_text(estimate.peak_memory_bytes - estimate.memory_limit_bytes),
       bytes_text(estimate.memory_limit_bytes), largest_first(categories, count(categories)));
   if (const Takers parameters = by_parameter(leanest); !parameters.empty()) {
-    text += fmt::format(" The largest parameters, with their training state: {}.",
+    text += fmt::format("\nThe largest parameters, with their training state: {}.",
                         largest_first(parameters, kParametersNamed));
   }
   return text;
