@@ -1,9 +1,10 @@
 find_package(Catch2 CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
 include(Catch)
 
 add_library(shardplan_test_support INTERFACE)
 target_include_directories(shardplan_test_support INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(shardplan_test_support INTERFACE shardplan_flags Catch2::Catch2WithMain)
+target_link_libraries(shardplan_test_support INTERFACE shardplan_flags Catch2::Catch2WithMain rapidcheck)
 target_compile_definitions(shardplan_test_support INTERFACE
   SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 # Tests spend their time in the rooms; optimising their own code only slows the build.
