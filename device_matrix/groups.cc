@@ -69,6 +69,7 @@ OptimizerGroups optimizer_groups(const Ranks& replicas, Rank rank, int64_t shard
            shard_size, copies, fmt::join(divisors(copies), ", "));
   }
   const int64_t place = std::ranges::find(replicas, rank) - replicas.begin();
+  if (place == copies) refuse("rank: {} is not one of the {} replicas", rank, copies);
   const auto run = replicas.begin() + (place - (place % shard_size));
   OptimizerGroups groups = {.shard = Ranks(run, run + shard_size)};
   for (int64_t other = place % shard_size; other < copies; other += shard_size) {

@@ -80,13 +80,18 @@ class RouteSearch {
     return arrival;
   }
 
-  // False if a better way to the same layout came first.
+  // False if a way to the same layout came first, so with no higher peak, and costs no more. A
+  // cheaper way with a higher peak is kept, because the rest of the route may need that peak
+  // anyway.
   bool settle(int index) {
     const Layout& layout = stops_[index].move.to;
     const size_t hash = LayoutHash()(layout);
     const auto [first, last] = settled_.equal_range(hash);
-    const auto same = [&](const auto& entry) { return stops_[entry.second].move.to == layout; };
-    if (std::any_of(first, last, same)) return false;
+    const auto as_good = [&](const auto& entry) {
+      const Stop& earlier = stops_[entry.second];
+      return earlier.cost <= stops_[index].cost && earlier.move.to == layout;
+    };
+    if (std::any_of(first, last, as_good)) return false;
     settled_.emplace(hash, index);
     return true;
   }
