@@ -31,11 +31,14 @@ double visible_share(const Call& call, int64_t keys) {
 void describe_kernel(const Call& call, Rule& rule, const Dims& scores) {
   constexpr double kTwoProducts = 4;
   const std::string kernel = call.text("kernel", "flash");
-  const double visible = visible_share(call, shape_of(rule, scores).back());
+  const int64_t keys = shape_of(rule, scores).back();
+  const double visible = visible_share(call, keys);
   const int bytes = element_bytes(call.input(0).dtype);
   if (kernel == "flash") {
     rule.work = {Kernel::kAttention, kTwoProducts * visible, 2 * kTwoProducts * visible};
-    if (call.flag("causal")) rule.work.rising_along = scores[2][0];
+    // Under a short window, most queries see equally many keys.
+    const bool rises = call.flag("causal") && call.integer("window", keys) > keys / 2;
+    if (rises) rule.work.rising_along = scores[2][0];
     rule.saved_outputs = {0};
     rule.scratch = {{{scores.begin(), scores.end() - 1}, element_bytes(DType::kFloat32), true}};
   } else if (kernel == "plain") {

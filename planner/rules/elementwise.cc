@@ -42,9 +42,14 @@ Rule power_rule(const Call& call) {
   return nonlinear(call);
 }
 
-Rule additive(const Call& call) {
+Rule signed_sum(const Call& call) {
   Rule rule = pointwise(call);
   rule.linear_sets = {all_inputs(call)};
+  return rule;
+}
+
+Rule additive(const Call& call) {
+  Rule rule = signed_sum(call);
   rule.work.passes_gradient = true;
   return rule;
 }
@@ -71,9 +76,10 @@ Rule multiply_rule(const Call& call) {
   return rule;
 }
 
+// A quotient of integers is rounded, which does not commute with a sum.
 Rule divide_rule(const Call& call) {
   Rule rule = nonlinear(call);
-  rule.linear_sets = {{0}};
+  if (is_floating(call.input(0).dtype)) rule.linear_sets = {{0}};
   return rule;
 }
 
@@ -85,10 +91,19 @@ Rule where_rule(const Call& call) {
   return rule;
 }
 
+DType target_dtype(const Call& call) {
+  const std::string name = call.text("dtype");
+  try {
+    return parse_dtype(name);
+  } catch (const BadInput& error) {
+    call.fail_with(error.what());
+  }
+}
+
 // Rounding to integers does not commute with a sum; a cast between floating dtypes nearly does.
 Rule cast_rule(const Call& call) {
   Rule rule = pointwise(call);
-  rule.dtypes = {parse_dtype(call.text("dtype"))};
+  rule.dtypes = {target_dtype(call)};
   if (is_floating(call.input(0).dtype) && is_floating(rule.dtypes[0])) rule.linear_sets = {{0}};
   return rule;
 }
@@ -112,8 +127,8 @@ Rule dropout_rule(const Call& call) {
 
 Family elementwise_family() {
   return {{"add", additive, 2, 2},
-          {"sub", additive, 2, 2},
-          {"neg", additive},
+          {"sub", signed_sum, 2, 2},
+          {"neg", signed_sum},
           {"mul", multiply_rule, 2, 2},
           {"div", divide_rule, 2, 2},
           {"where", where_rule, 3, 3},

@@ -8,9 +8,10 @@
 namespace shardplan {
 namespace {
 
-char factor_letter(FactorId factor) {
-  constexpr int kLetters = 26;
-  return static_cast<char>(factor < kLetters ? 'a' + factor : 'A' + (factor - kLetters));
+// A letter while they last, and then the factor's number, as in <52>.
+std::string factor_name(FactorId factor) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  return factor < count(kLetters) ? std::string{kLetters[factor]} : fmt::format("<{}>", factor);
 }
 
 // A dimension of several factors is in brackets, and one of none is "1".
@@ -19,8 +20,8 @@ std::string operands_text(const std::vector<Dims>& operands) {
   for (const Dims& dims : operands) {
     if (&dims != operands.data()) text += ',';
     for (const Dim& dim : dims) {
-      std::string letters(dim.size(), ' ');
-      std::ranges::transform(dim, letters.begin(), factor_letter);
+      std::string letters;
+      for (const FactorId factor : dim) letters += factor_name(factor);
       text +=
           dim.empty() ? "1" : fmt::format(fmt::runtime(dim.size() > 1 ? "({})" : "{}"), letters);
     }
@@ -60,7 +61,7 @@ std::string to_text(const Rule& rule) {
   for (const auto& [kind, name] : kKinds) {
     std::string letters;
     for (FactorId factor = 0; factor < count(rule.factors); ++factor) {
-      if (rule.factors[factor].kind == kind) letters += factor_letter(factor);
+      if (rule.factors[factor].kind == kind) letters += factor_name(factor);
     }
     if (!letters.empty()) text += fmt::format(" {}={}", name, letters);
   }
