@@ -36,20 +36,17 @@ double achieved(const Link& link) { return link.bandwidth * link.efficiency; }
 }  // namespace
 
 Spread spread_of(const DeviceMatrix& matrix, AxisSet axes, const Cluster& cluster) {
-  const int64_t devices = group_size(matrix, axes);
-  if (devices == 1 || cluster.nodes == 1) return {devices, 1};
-  const AxisId outermost = *axes.begin();
-  const int64_t span = stride_of(matrix, outermost) * matrix.axes[outermost].size;
-  if (cluster.devices_per_node % span == 0) return {devices, 1};
-  int64_t on_first_node = 1;
-  for (const AxisId axis : axes) {
-    const int64_t within = ceil_div(cluster.devices_per_node, stride_of(matrix, axis));
-    on_first_node *= std::min(within, matrix.axes[axis].size);
+  // Tiles the device list with the largest block of minor axes that divides a node. No tile
+  // straddles two nodes, so what a group has in one tile it has together on a node.
+  int64_t per_node = 1;
+  int64_t tiles_per_node = cluster.devices_per_node;
+  for (AxisId axis = count(matrix.axes) - 1; axis >= 0; --axis) {
+    const int64_t in_tile = std::gcd(matrix.axes[axis].size, tiles_per_node);
+    if (axes.contains(axis)) per_node *= in_tile;
+    if (in_tile < matrix.axes[axis].size) break;
+    tiles_per_node /= in_tile;
   }
-  // Where groups and nodes do not line up, some node holds only the common divisor of a group.
-  int64_t per_node = std::gcd(std::gcd(on_first_node, cluster.devices_per_node), devices);
-  if (per_node == devices) per_node = 1;
-  return {per_node, devices / per_node};
+  return {per_node, group_size(matrix, axes) / per_node};
 }
 
 double latency_seconds(const Cluster& cluster, Spread spread, StepKind kind) {

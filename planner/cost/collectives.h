@@ -15,7 +15,8 @@ struct Spread {
   bool operator==(const Spread&) const = default;
 };
 
-// The matrix covers the cluster, with its devices in order.
+// The matrix covers the cluster, with its devices in order. Where groups and nodes do not line up,
+// the answer errs toward more nodes.
 Spread spread_of(const DeviceMatrix& matrix, AxisSet axes, const Cluster& cluster);
 
 // A collective takes the sum of these two. `bytes` is the largest shard, before or after.

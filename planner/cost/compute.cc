@@ -32,15 +32,15 @@ Traffic operand_traffic(const Call& call, const Rule& rule, std::span<const int6
   return traffic;
 }
 
-// The points of the iteration space that the busiest device works on, weighted by their work.
-double busiest_points(const Rule& rule, std::span<const int64_t> sizes) {
-  double points = 1;
-  for (const int64_t size : sizes) points *= static_cast<double>(size);
+// It starts from the FLOPs, so that none stay none where the factors' product would overflow.
+double busiest_flops(const Rule& rule, std::span<const int64_t> sizes, double flops_per_point) {
+  double flops = flops_per_point;
+  for (const int64_t size : sizes) flops *= static_cast<double>(size);
   if (const std::optional<FactorId> rising = rule.work.rising_along) {
-    points *=
+    flops *=
         2 - (static_cast<double>(sizes[*rising]) / static_cast<double>(rule.factors[*rising].size));
   }
-  return points;
+  return flops;
 }
 
 }  // namespace
@@ -51,11 +51,11 @@ PassSeconds kernel_seconds(const Device& device, const Call& call, const Rule& r
   if (work.kernel == Kernel::kView) return {};
   const double efficiency =
       work.kernel == Kernel::kAttention ? device.attention_efficiency : device.matmul_efficiency;
-  const double seconds_per_flop =
-      busiest_points(rule, sizes) / (peak_flops(device, call.input(0).dtype) * efficiency);
+  const double rate = peak_flops(device, call.input(0).dtype) * efficiency;
   const auto pass = [&](double flops, double operand_bytes, int64_t scratch) {
     return device.launch_seconds +
-           std::max(flops * seconds_per_flop, streaming_seconds(device, operand_bytes)) +
+           std::max(busiest_flops(rule, sizes, flops) / rate,
+                    streaming_seconds(device, operand_bytes)) +
            streaming_seconds(device, static_cast<double>(scratch));
   };
   // Passing scratch lies between unfused kernels: it is written and read, and in backward so are
