@@ -29,6 +29,7 @@ bool has_listener(const std::string& path) {
   sockaddr_un target{.sun_family = AF_UNIX};
   path.copy(target.sun_path, kLongestSocketPath);
   const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (probe < 0) return false;
   const bool answered =
       connect(probe, reinterpret_cast<const sockaddr*>(&target), sizeof(target)) == 0 ||
       errno == EAGAIN;

@@ -45,21 +45,28 @@ void read_value(const JsonField& json, const FieldDescriptor& field, Message& me
   };
   switch (field.cpp_type()) {
     case FieldDescriptor::CPPTYPE_INT32:
-      return store(&Reflection::SetInt32, &Reflection::AddInt32, read_integer<int32_t>(json));
+      store(&Reflection::SetInt32, &Reflection::AddInt32, read_integer<int32_t>(json));
+      break;
     case FieldDescriptor::CPPTYPE_INT64:
-      return store(&Reflection::SetInt64, &Reflection::AddInt64, read_integer<int64_t>(json));
+      store(&Reflection::SetInt64, &Reflection::AddInt64, read_integer<int64_t>(json));
+      break;
     case FieldDescriptor::CPPTYPE_DOUBLE:
-      return store(&Reflection::SetDouble, &Reflection::AddDouble, read_real(json));
+      store(&Reflection::SetDouble, &Reflection::AddDouble, read_real(json));
+      break;
     case FieldDescriptor::CPPTYPE_BOOL:
-      return store(&Reflection::SetBool, &Reflection::AddBool, json.boolean());
+      store(&Reflection::SetBool, &Reflection::AddBool, json.boolean());
+      break;
     case FieldDescriptor::CPPTYPE_STRING:
-      return store(&Reflection::SetString, &Reflection::AddString, json.text());
+      store(&Reflection::SetString, &Reflection::AddString, json.text());
+      break;
     case FieldDescriptor::CPPTYPE_ENUM:
-      return store(&Reflection::SetEnumValue, &Reflection::AddEnumValue,
-                   read_enum(json, *field.enum_type()));
+      store(&Reflection::SetEnumValue, &Reflection::AddEnumValue,
+            read_enum(json, *field.enum_type()));
+      break;
     case FieldDescriptor::CPPTYPE_MESSAGE:
-      return read_message(json, field.is_repeated() ? *reflection.AddMessage(&message, &field)
-                                                    : *reflection.MutableMessage(&message, &field));
+      read_message(json, field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                                             : *reflection.MutableMessage(&message, &field));
+      break;
     default:
       throw std::logic_error("no JSON reader for " + field.full_name());
   }
@@ -71,8 +78,9 @@ void read_field(const JsonField& json, const FieldDescriptor& field, Message& me
       refuse("{} cannot be given beside {}", json.path(), rival->name());
     }
   }
-  if (!field.is_repeated()) return read_value(json, field, message);
-  for (const JsonField& item : json.items()) read_value(item, field, message);
+  for (const JsonField& item : field.is_repeated() ? json.items() : std::vector{json}) {
+    read_value(item, field, message);
+  }
 }
 
 }  // namespace

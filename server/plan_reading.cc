@@ -44,7 +44,7 @@ class PartReader {
 
   template <typename Repeated>
   auto read_all(const Repeated& field) const {
-    return to_vector(field, [this](const auto& message) { return read(message); });
+    return to_vector(field, [this](const auto& message) { return this->read(message); });
   }
 
  private:

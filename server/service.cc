@@ -22,7 +22,8 @@ constexpr size_t kLongestStatusMessage = 2000;
 grpc::Status failure(grpc::StatusCode code, const std::exception& error) {
   std::string message = error.what();
   if (message.size() > kLongestStatusMessage) {
-    message.replace(kLongestStatusMessage, std::string::npos, "...");
+    message.resize(kLongestStatusMessage);
+    message += "...";
   }
   return {code, message};
 }

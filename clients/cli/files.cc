@@ -75,13 +75,17 @@ std::string read_file(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::string_view content) {
-  if (path == "-") return print(content);
+  if (path == "-") {
+    print(content);
+    return;
+  }
   try {
     // A pipe or a device is written to, never replaced.
     if (fs::exists(path) && !fs::is_regular_file(path)) {
-      return write_all(open_file(path, "wb").get(), content);
+      write_all(open_file(path, "wb").get(), content);
+    } else {
+      replace_file(fs::weakly_canonical(path), content);
     }
-    replace_file(fs::weakly_canonical(path), content);
   } catch (const std::system_error& error) {
     refuse("cannot write {}: {}", path, error.code().message());
   }

@@ -101,8 +101,8 @@ std::string all_ranks_report(const v1::GroupsResponse& response, const GroupsOpt
 
 void run_groups(const CommonOptions& common, const GroupsOptions& options) {
   const v1::GroupsResponse response = Client(common.server).groups(groups_request(options));
-  if (common.json) return print(to_json(response));
-  print(options.rank ? one_rank_report(response, options) : all_ranks_report(response, options));
+  const auto report = options.rank ? one_rank_report : all_ranks_report;
+  print(common.json ? to_json(response) : report(response, options));
 }
 
 }  // namespace shardplan::cli

@@ -43,12 +43,11 @@ struct Section {
   template <typename Value>
   CLI::Option* add(const std::string& flag, const std::string& kind, std::optional<Value>& value,
                    const std::string& help) const {
-    const auto store = [flag, &value](const std::string& text) {
-      parse_value(flag, text, value.emplace());
+    const auto store = [flag, &value](const CLI::results_t& texts) {
+      parse_value(flag, texts.front(), value.emplace());
+      return true;
     };
-    return command.add_option_function<std::string>(flag, store, help)
-        ->type_name(kind)
-        ->group(heading);
+    return command.add_option(flag, CLI::callback_t(store), help)->type_name(kind)->group(heading);
   }
 };
 

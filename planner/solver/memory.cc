@@ -18,7 +18,7 @@ int rank_among(const std::vector<int64_t>& times, int64_t time) {
 
 void sort_distinct(std::vector<int64_t>& times) {
   std::ranges::sort(times);
-  times.erase(std::unique(times.begin(), times.end()), times.end());
+  times.erase(std::ranges::unique(times).begin(), times.end());
 }
 
 // Usage only rises until an interval ends, so it peaks at the last beginning before an end.

@@ -32,10 +32,7 @@ void drop_oversized_options(const Model& model, Narrowing& narrowing) {
 // Drops the neighbour's options that none of `own_options` allows; true if there were any.
 bool drop_unsupported(std::span<const int> own_options, const Arc& arc, Narrowing& narrowing) {
   return narrowing.drop_if(arc.neighbour, [&](int theirs) {
-    for (const int own : own_options) {
-      if (arc.allows(own, theirs)) return false;
-    }
-    return true;
+    return std::ranges::none_of(own_options, [&](int own) { return arc.allows(own, theirs); });
   });
 }
 

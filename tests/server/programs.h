@@ -89,6 +89,7 @@ class ServerProcess {
 
  private:
   std::string next_line() {
+    if (log_ == nullptr) throw std::runtime_error("the log is not open");
     std::string line;
     for (int byte = 0; !line.ends_with('\n') && (byte = std::fgetc(log_)) != EOF;) {
       line.push_back(static_cast<char>(byte));

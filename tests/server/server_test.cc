@@ -185,6 +185,7 @@ TEST_CASE("another program's socket or file is left alone") {
   sockaddr_un own{.sun_family = AF_UNIX};
   folder.path("socket").copy(own.sun_path, sizeof(own.sun_path) - 1);
   const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (listener < 0) throw std::runtime_error("no socket");
   REQUIRE(bind(listener, reinterpret_cast<sockaddr*>(&own), sizeof(own)) == 0);
   REQUIRE(listen(listener, 1) == 0);
   CHECK_THROWS_WITH(Server({.listen = free_address(true, folder)}), mentions("in use"));

@@ -12,6 +12,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace shardplan::solver::kernels::HWY_NAMESPACE {
+namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::CappedTag<int64_t, kRowPadding>;
@@ -57,6 +58,7 @@ int64_t vector_least_entry(std::span<const int64_t> entries) {
   return least;
 }
 
+}  // namespace
 }  // namespace shardplan::solver::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -157,7 +157,7 @@ TEST_CASE("threads that solve at once agree with one that is alone") {
 }
 
 TEST_CASE("a stop request cancels the search") {
-  std::stop_source source;
+  std::stop_source source;  // NOLINT(misc-const-correctness): const only in libstdc++
   const Options options{.stop = source.get_token()};
   CHECK(solve(two_nodes(), options).outcome == Outcome::kOptimal);
   source.request_stop();
