@@ -35,7 +35,10 @@ Traffic operand_traffic(const Call& call, const Rule& rule, std::span<const int6
 // It starts from the FLOPs, so that none stay none where the factors' product would overflow.
 double busiest_flops(const Rule& rule, std::span<const int64_t> sizes, double flops_per_point) {
   double flops = flops_per_point;
-  for (const int64_t size : sizes) flops *= static_cast<double>(size);
+  for (FactorId factor = 0; factor < count(sizes); ++factor) {
+    if (rule.factors[factor].kind != FactorKind::kWindowed)
+      flops *= static_cast<double>(sizes[factor]);
+  }
   if (const std::optional<FactorId> rising = rule.work.rising_along) {
     flops *=
         2 - (static_cast<double>(sizes[*rising]) / static_cast<double>(rule.factors[*rising].size));
@@ -98,7 +101,9 @@ double peak_flops(const Device& device, DType dtype) {
 
 double training_flops(const Rule& rule) {
   double flops = rule.work.forward_flops + rule.work.backward_flops;
-  for (const Factor& factor : rule.factors) flops *= static_cast<double>(factor.size);
+  for (const Factor& factor : rule.factors) {
+    if (factor.kind != FactorKind::kWindowed) flops *= static_cast<double>(factor.size);
+  }
   return flops;
 }
 

@@ -27,6 +27,7 @@ Instruction instruction_for(Pricer& pricer, const Choices& choices, const Routed
   const OperatorLayouts& layouts = choices.operators[op];
   const std::vector<int>& uses = routed.use_of[op - model.folded.segments[routed.segment].begin];
   Instruction instruction = {.op = op,
+                             .halos = pricer.halos(op, layouts.strategy),
                              .exchanges = exchanges_for(model.rules[op], layouts.strategy)};
   for (int input = 0; input < count(uses); ++input) {
     const RoutedUse& use = routed.uses[uses[input]];
@@ -135,6 +136,9 @@ std::vector<AxisSet> communicating_axes(const Stage& stage) {
     }
     for (const Instruction& instruction : block.instructions) {
       for (const Exchange& exchange : instruction.exchanges) found.insert(exchange.axes);
+      for (const HaloExchange& halo : instruction.halos) {
+        if (halo.bytes > 0) found.insert(split_axes(halo.split.cuts));
+      }
     }
     for (const Bucket& bucket : block.buckets) found.insert(bucket.axes);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "device_matrix/groups.h"
+#include "device_matrix/halo.h"
 #include "device_matrix/reshard.h"
 #include "planner/graph/graph.h"
 #include "planner/plan/estimate.h"
@@ -44,12 +45,24 @@ struct Exchange {
   bool operator==(const Exchange&) const = default;
 };
 
+// A windowed dimension of an operator's input 0 that is split. Before the operator runs, the
+// devices along its cuts exchange what halos_of says, one dimension after another, so corners need
+// no exchange of their own. Backward sends the halos' gradients home, in reverse, and adds them
+// there.
+struct HaloExchange {
+  int dim = 0;
+  WindowedSplit split;
+  int64_t bytes = 0;  // the most that a device receives or sends; 0 if only the padding differs
+  bool operator==(const HaloExchange&) const = default;
+};
+
 // An operator, run by every device on its shards. A device's shapes and index offsets follow from
 // the layouts: see held_ranges.
 struct Instruction {
   OperatorId op = 0;
   std::vector<Operand> inputs;
   std::vector<Layout> outputs;
+  std::vector<HaloExchange> halos;
   std::vector<Exchange> exchanges;
   AxisSet random_axes;  // random streams must differ along these, and agree along all others
   bool operator==(const Instruction&) const = default;

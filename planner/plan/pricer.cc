@@ -47,6 +47,13 @@ double Pricer::transfer(StepKind kind, AxisSet axes, int64_t bytes) const {
   return transfer_seconds(setting_.job.cluster, spreads_[axes.bits()], kind, bytes);
 }
 
+std::vector<HaloExchange> Pricer::halos(OperatorId op, const Strategy& strategy) const {
+  const Rule& rule = model().rules[op];
+  if (rule.slides.empty()) return {};
+  const Tensor& input = model().tensor(model().graph().operators[op].inputs[0]);
+  return halos_for(rule, strategy, element_bytes(input.dtype));
+}
+
 PassSeconds Pricer::kernels(OperatorId op, const Strategy& strategy) const {
   const Rule& rule = model().rules[op];
   return kernel_seconds(setting_.job.cluster.device,
@@ -56,6 +63,14 @@ PassSeconds Pricer::kernels(OperatorId op, const Strategy& strategy) const {
 
 ExchangeSeconds Pricer::exchanges(OperatorId op, const Strategy& strategy) const {
   ExchangeSeconds total;
+  for (const HaloExchange& halo : halos(op, strategy)) {
+    if (halo.bytes == 0) continue;
+    const AxisSet axes = split_axes(halo.split.cuts);
+    const double seconds =
+        latency(StepKind::kPermute, axes) + transfer(StepKind::kPermute, axes, halo.bytes);
+    total.forward += seconds;
+    if (model().uses[model().use_of[op][0]].needs_gradient) total.backward += seconds;
+  }
   for (const Exchange& exchange : exchanges_for(model().rules[op], strategy)) {
     const double seconds = latency(StepKind::kAllReduce, exchange.axes) +
                            transfer(StepKind::kAllReduce, exchange.axes, exchange.bytes);

@@ -53,6 +53,10 @@ AxisSet summed_axes(const Rule& rule, const Strategy& strategy) {
 }  // namespace
 
 std::optional<OperatorLayouts> layouts_for(const Rule& rule, Strategy strategy) {
+  for (const Slide& slide : rule.slides) {
+    if (std::ranges::any_of(strategy.factors[slide.output], &Cut::is_local)) return std::nullopt;
+    strategy.factors[slide.input] = strategy.factors[slide.output];
+  }
   const AxisSet summed = summed_axes(rule, strategy);
   const AxisSet working = split_axes(strategy) | strategy.passing;
   OperatorLayouts layouts;
@@ -112,6 +116,21 @@ std::vector<Exchange> exchanges_for(const Rule& rule, const Strategy& strategy) 
                          elements * element_bytes(DType::kFloat32)});
   }
   return exchanges;
+}
+
+std::vector<HaloExchange> halos_for(const Rule& rule, const Strategy& strategy, int element_bytes) {
+  std::vector<HaloExchange> halos;
+  for (const Slide& slide : rule.slides) {
+    if (strategy.factors[slide.input].empty()) continue;
+    const Dims& input = rule.inputs[0];
+    const WindowedSplit split = {slide.window, rule.factors[slide.input].size,
+                                 rule.factors[slide.output].size, strategy.factors[slide.input]};
+    std::vector<int64_t> sizes = local_sizes(rule, strategy);
+    sizes[slide.input] = longest_halo(split);
+    const auto dim = static_cast<int>(std::ranges::find(input, Dim{slide.input}) - input.begin());
+    halos.push_back({dim, split, elements_of(input, sizes) * element_bytes});
+  }
+  return halos;
 }
 
 }  // namespace shardplan

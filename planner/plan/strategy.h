@@ -34,7 +34,7 @@ struct OperatorLayouts {
 
 // Nothing if some dimension cannot express the strategy: an uneven split of any factor but its
 // last. With h split over tp, `bsh,oh->bso` has inputs `_,_,tp` and `_,tp`, and output
-// `_,_,_/sum=tp`.
+// `_,_,_/sum=tp`. A windowed factor takes the cuts of its window's output, which may not be local.
 std::optional<OperatorLayouts> layouts_for(const Rule& rule, Strategy strategy);
 
 // The axes that cut any factor, or any in these dimensions.
@@ -46,5 +46,8 @@ std::vector<int64_t> local_sizes(const Rule& rule, const Strategy& strategy);
 
 // The all-reduces that the rule's statistics need.
 std::vector<Exchange> exchanges_for(const Rule& rule, const Strategy& strategy);
+
+// One for each window whose factors are cut.
+std::vector<HaloExchange> halos_for(const Rule& rule, const Strategy& strategy, int element_bytes);
 
 }  // namespace shardplan

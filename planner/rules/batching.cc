@@ -44,6 +44,7 @@ std::optional<std::string> why_fixed(const Graph& graph, std::span<const Rule> r
     const std::vector<Parts>& factors = structure.factors[id];
     if (treats_batch_as(rules[id], factors, FactorKind::kWhole) ||
         treats_batch_as(rules[id], factors, FactorKind::kLookedUp) ||
+        treats_batch_as(rules[id], factors, FactorKind::kWindowed) ||
         !lines_up(op.inputs, rules[id].inputs, factors, structure) ||
         !lines_up(op.outputs, rules[id].outputs, factors, structure)) {
       return operator_that(op, "needs the whole batch");

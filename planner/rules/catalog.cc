@@ -16,7 +16,7 @@ const Catalog& catalog() {
     Catalog all;
     for (const Family& family :
          {attention_family(), elementwise_family(), lookup_family(), loss_family(), matmul_family(),
-          normalization_family(), reduction_family(), shape_family()}) {
+          normalization_family(), reduction_family(), shape_family(), window_family()}) {
       for (const OperatorKind& kind : family) all.emplace(kind.name, kind);
     }
     return all;

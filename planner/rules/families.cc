@@ -61,4 +61,20 @@ std::vector<int> saved_for_product(const Call& call) {
   return saved;
 }
 
+void describe_product(const Call& call, Rule& rule, const Dims& bias) {
+  rule.linear_sets = {{0}, {1}};
+  if (call.input_count() == 3) {
+    call.expect_shape(2, shape_of(rule, bias));
+    rule.inputs.push_back(bias);
+    rule.added_once = {2};
+    rule.linear_sets = {{0, 2}, {1, 2}};
+  }
+  // Backward repeats the product once for each of the two operands that needs a gradient.
+  constexpr double kMultiplyAndAdd = 2;
+  rule.saved_inputs = saved_for_product(call);
+  rule.work = {.kernel = Kernel::kMatmul,
+               .forward_flops = kMultiplyAndAdd,
+               .backward_flops = kMultiplyAndAdd * count(rule.saved_inputs)};
+}
+
 }  // namespace shardplan

@@ -28,6 +28,7 @@ Family matmul_family();
 Family normalization_family();
 Family reduction_family();
 Family shape_family();
+Family window_family();
 
 // A new factor for each length, each a dimension of its own.
 Dims add_dims(Rule& rule, std::span<const int64_t> lengths, FactorKind kind = FactorKind::kFree);
@@ -43,5 +44,9 @@ Dims broadcast_dims(const Call& call, const Rule& rule, const Dims& full, const 
 
 // In a product of inputs 0 and 1, each is saved for the other's gradient.
 std::vector<int> saved_for_product(const Call& call);
+
+// Completes the rule of a contraction of inputs 0 and 1. A third input is a bias of these
+// dimensions.
+void describe_product(const Call& call, Rule& rule, const Dims& bias = {});
 
 }  // namespace shardplan

@@ -5,15 +5,6 @@
 namespace shardplan {
 namespace {
 
-// Backward repeats the product once for each of the two operands that needs a gradient.
-void describe_product(const Call& call, Rule& rule) {
-  constexpr double kMultiplyAndAdd = 2;
-  rule.saved_inputs = saved_for_product(call);
-  rule.work = {.kernel = Kernel::kMatmul,
-               .forward_flops = kMultiplyAndAdd,
-               .backward_flops = kMultiplyAndAdd * count(rule.saved_inputs)};
-}
-
 Dims matrix_dims(FactorId rows, FactorId columns, bool transposed) {
   return transposed ? Dims{{columns}, {rows}} : Dims{{rows}, {columns}};
 }
@@ -30,14 +21,7 @@ Rule linear_rule(const Call& call) {
   rule.inputs = {joined(rows, {{in}}), matrix_dims(out, in, transposed)};
   rule.outputs = {joined(rows, {{out}})};
   call.expect_shape(1, shape_of(rule, rule.inputs[1]));
-  rule.linear_sets = {{0}, {1}};
-  if (call.input_count() == 3) {
-    call.expect_shape(2, {features});
-    rule.inputs.push_back({{out}});
-    rule.added_once = {2};
-    rule.linear_sets = {{0, 2}, {1, 2}};
-  }
-  describe_product(call, rule);
+  describe_product(call, rule, {{out}});
   return rule;
 }
 
@@ -63,7 +47,6 @@ Rule matmul_rule(const Call& call) {
       joined(broadcast_dims(call, rule, stack, stacks[0]), matrix_dims(m, k, transpose_a)),
       joined(broadcast_dims(call, rule, stack, stacks[1]), matrix_dims(k, n, transpose_b))};
   rule.outputs = {joined(stack, {{m}, {n}})};
-  rule.linear_sets = {{0}, {1}};
   describe_product(call, rule);
   return rule;
 }

@@ -52,10 +52,11 @@ bool has_factor(const Dims& dims, FactorId factor) {
 }
 
 std::string to_text(const Rule& rule) {
-  constexpr std::array<std::pair<FactorKind, std::string_view>, 4> kKinds = {
+  constexpr std::array<std::pair<FactorKind, std::string_view>, 5> kKinds = {
       {{FactorKind::kReduced, "reduced"},
        {FactorKind::kLookedUp, "looked_up"},
        {FactorKind::kNormalized, "normalized"},
+       {FactorKind::kWindowed, "windowed"},
        {FactorKind::kWhole, "whole"}}};
   std::string text = operands_text(rule.inputs) + "->" + operands_text(rule.outputs);
   for (const auto& [kind, name] : kKinds) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/window.h"
 #include "planner/graph/graph.h"
 
 namespace shardplan {
@@ -25,6 +26,7 @@ enum class FactorKind : uint8_t {
   kReduced,     // each device gets a part of a sum; a mean divides by the whole count
   kLookedUp,    // the same, and a device answers only the indices that it holds
   kNormalized,  // nothing more, once the devices have combined the rule's statistics
+  kWindowed,    // it is cut as its window's output is, and devices exchange halos
   kWhole,       // it cannot be split
 };
 
@@ -32,6 +34,13 @@ struct Factor {
   int64_t size = 1;
   FactorKind kind = FactorKind::kFree;
   bool counts_heads = false;
+};
+
+// Input 0 has `input` where the outputs have `output`.
+struct Slide {
+  FactorId input = 0;
+  FactorId output = 0;
+  Window window;
 };
 
 enum class Reduction : uint8_t { kSum, kMax };
@@ -69,7 +78,7 @@ enum class Kernel : uint8_t {
 
 struct Work {
   Kernel kernel = Kernel::kStreaming;
-  // Matmul FLOPs for each point of the product of all factors.
+  // Matmul FLOPs for each point of the product of all factors but the windowed.
   double forward_flops = 0;
   double backward_flops = 0;
   // Under a causal mask, work rises along this factor from none to twice the mean.
@@ -90,6 +99,7 @@ struct Rule {
   // Inputs that join a reduced result once, as a bias does, and not once per device.
   std::vector<int> added_once;
   std::vector<Statistic> statistics;
+  std::vector<Slide> slides;
 
   std::vector<int> saved_inputs;  // for backward
   std::vector<int> saved_outputs;

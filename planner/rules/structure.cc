@@ -141,9 +141,21 @@ class Tracer {
     }
   }
 
+  // An image's height is still its height after a convolution has changed its length.
+  void follow_sequence_through_windows() {
+    for (OperatorId op = 0; op < count(rules_); ++op) {
+      for (const Slide& slide : rules_[op].slides) {
+        const Parts input = parts_of(first_factor_[op] + slide.input, 1).front();
+        if (input.empty() || count_role(input, Role::kSequence) < count(input)) continue;
+        label(first_factor_[op] + slide.output, [](Part& part) { part.role = Role::kSequence; });
+      }
+    }
+  }
+
   void label_classes() {
     classes_.resize(parents_.size());
     label_inputs(&Tensor::sequence_dim, Role::kSequence);
+    follow_sequence_through_windows();
     label_inputs(&Tensor::batch_dim, Role::kBatch);
     for (OperatorId op = 0; op < count(rules_); ++op) {
       for (FactorId factor = 0; factor < count(rules_[op].factors); ++factor) {

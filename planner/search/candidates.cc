@@ -70,8 +70,14 @@ class CandidateFinder {
   }
 
  private:
+  // A windowed factor is cut through its window's output.
+  bool can_cut(FactorId factor) const {
+    const FactorKind kind = rule_.factors[factor].kind;
+    return kind != FactorKind::kWhole && kind != FactorKind::kWindowed;
+  }
+
   bool is_worth_cutting(Target target) const {
-    if (rule_.factors[target.factor].kind == FactorKind::kWhole) return false;
+    if (!can_cut(target.factor)) return false;
     const Part& part = parts_[target.factor][target.part];
     if (part.role == Role::kBatch) return count_role(parts_, Role::kSequence) == 0;
     return target.part == 0 || part.role != Role::kFeature || !part.needed_whole;
@@ -81,7 +87,7 @@ class CandidateFinder {
     for (FactorId factor = 0; factor < count(parts_); ++factor) {
       const Parts& parts = parts_[factor];
       const auto batch = std::ranges::find(parts, Role::kBatch, &Part::role);
-      if (batch == parts.end() || rule_.factors[factor].kind == FactorKind::kWhole) continue;
+      if (batch == parts.end() || !can_cut(factor)) continue;
       return Target{factor, static_cast<int>(batch - parts.begin())};
     }
     return std::nullopt;
@@ -122,11 +128,13 @@ class CandidateFinder {
       if (!cuts) return false;
       strategy.factors.push_back(std::move(*cuts));
     }
-    const auto same = [&](const Candidate& known) { return known.layouts.strategy == strategy; };
-    if (std::ranges::any_of(found_, same)) return false;
     std::optional<OperatorLayouts> layouts = layouts_for(rule_, std::move(strategy));
-    if (layouts) found_.push_back({std::move(*layouts), targets});
-    return layouts.has_value();
+    if (!layouts) return false;
+    const auto same = [&](const Candidate& known) {
+      return known.layouts.strategy == layouts->strategy;
+    };
+    if (std::ranges::none_of(found_, same)) found_.push_back({std::move(*layouts), targets});
+    return true;
   }
 
   const Mesh& mesh_;

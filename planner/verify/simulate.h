@@ -1,0 +1,32 @@
+// Runs a plan's steps for every device on seeded data, beside the unsharded graph.
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "planner/plan/plan.h"
+
+namespace shardplan {
+
+struct Simulation {
+  int64_t devices = 0;
+  int64_t micro_batches = 0;
+  int64_t collectives = 0;  // run, counting all groups of a step as one
+  // The largest differences from the unsharded graph, relative to each tensor's largest element.
+  double output_error = 0;
+  double gradient_error = 0;
+  std::vector<std::string> faults;     // empty if the plan computes what the graph does
+  std::vector<std::string> stand_ins;  // kinds without a kernel, for which a made-up function ran
+};
+
+// One whole step at the plan's own size: every micro-batch forward and backward, then each
+// parameter's sync and update. It trusts nothing that the validator checks, and reports a step that
+// cannot run as a fault.
+Simulation simulate(const Plan& plan, uint64_t seed, const std::stop_token& stop = {});
+
+// About how many arithmetic operations simulate would take.
+double simulation_work(const Plan& plan);
+
+}  // namespace shardplan
