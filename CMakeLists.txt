@@ -11,6 +11,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 find_package(Threads REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
@@ -27,6 +28,8 @@ add_room(planner/import USES room::rules)
 add_room(planner/cost USES room::device_matrix room::rules)
 add_room(planner/plan USES room::cost)
 add_room(planner/search USES room::plan room::solver)
+add_room(planner/verify USES room::plan PRIVATE Eigen3::Eigen)
+add_room(planner/export USES room::plan)
 
 include(cmake/service.cmake)
 
