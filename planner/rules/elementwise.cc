@@ -6,6 +6,7 @@ namespace {
 
 Rule pointwise(const Call& call) {
   std::vector<Shape> shapes;
+  shapes.reserve(call.inputs.size());
   for (const Tensor* input : call.inputs) shapes.push_back(input->shape);
   Rule rule;
   rule.outputs = {add_dims(rule, broadcast_shape(call, shapes))};

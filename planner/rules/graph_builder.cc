@@ -134,7 +134,7 @@ TensorId GraphBuilder::find(const std::string& name) const {
 }
 
 Graph GraphBuilder::finish(std::vector<TensorId> outputs) && {
-  const auto unwritten = std::find(has_value_.begin(), has_value_.end(), false);
+  const auto unwritten = std::ranges::find(has_value_, false);
   if (unwritten != has_value_.end()) {
     refuse("no operator writes the tensor {}; is it an input, a parameter or a constant?",
            in_quotes(graph_.tensors[unwritten - has_value_.begin()].name));

@@ -20,7 +20,7 @@ bool owns_index(int64_t index, int64_t length, const Cuts& cuts, const Coordinat
 }
 
 void draw_cut(const DeviceMatrix& matrix, AxisId axis, int64_t length, Cuts& cuts) {
-  const int64_t local = draw_from<int64_t>({1, 2, 3});
+  const auto local = draw_from<int64_t>({1, 2, 3});
   int64_t parts = local;
   for (const Cut& cut : cuts) parts *= cut.parts;
   if (local > 1 && length % parts == 0) cuts.push_back({.parts = local});

@@ -38,8 +38,8 @@ Value draw_from(const std::vector<Value>& values) {
 
 template <typename Value>
 std::vector<Value> shuffled(std::vector<Value> values) {
-  const auto last = static_cast<int>(values.size()) - 1;
-  for (int place = 0; place < last; ++place) std::swap(values[place], values[draw(place, last)]);
+  const auto most = static_cast<int>(values.size()) - 1;
+  for (int place = 0; place < most; ++place) std::swap(values[place], values[draw(place, most)]);
   return values;
 }
 

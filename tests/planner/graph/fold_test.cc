@@ -84,6 +84,7 @@ class Unfolder {
     }
     RC_ASSERT(next_ == count(whole_.operators));
     std::vector<TensorId> outputs;
+    outputs.reserve(whole_.outputs.size());
     for (const TensorId id : folding_.folded.graph.outputs) outputs.push_back(latest_.at(id));
     RC_ASSERT(outputs == whole_.outputs);
     for (const auto& [id, originals] : sources_) {

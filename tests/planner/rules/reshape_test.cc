@@ -41,7 +41,7 @@ TEST_CASE("A split middle dimension comes out of a reshape strided, not as a blo
 
 TEST_CASE("Splitting any free factor of a reshape picks the same elements on both sides") {
   check_property(300, [] {
-    const int64_t elements = draw_from<int64_t>({1, 12, 30, 36, 64, 72, 120, 210});
+    const auto elements = draw_from<int64_t>({1, 12, 30, 36, 64, 72, 120, 210});
     const Shape from = draw_shape_with(elements);
     const Shape to = draw_shape_with(elements);
     const Rule rule = reshaping(from, to);
