@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <span>
 
 #include "device_matrix/shards.h"
 
@@ -14,18 +13,6 @@ int agreed_cuts(const Cuts& current, const Cuts& target) {
   auto agreed = static_cast<int>(std::ranges::mismatch(current, target).in1 - current.begin());
   if (agreed > 0 && current[agreed - 1].is_local()) --agreed;
   return agreed;
-}
-
-int64_t parts_of(std::span<const Cut> cuts) {
-  int64_t parts = 1;
-  for (const Cut& cut : cuts) parts *= cut.parts;
-  return parts;
-}
-
-// Whether two lists of cuts make the same shards, whichever devices get them.
-bool same_shards(const Cuts& a, const Cuts& b, int64_t length) {
-  if (std::ranges::equal(a, b, {}, &Cut::parts, &Cut::parts)) return true;
-  return parts_of(a) == parts_of(b) && splits_evenly(length, a);
 }
 
 class MoveFinder {

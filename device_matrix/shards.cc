@@ -1,6 +1,7 @@
 #include "device_matrix/shards.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace shardplan {
 namespace {
@@ -76,6 +77,22 @@ bool splits_evenly(int64_t length, const Cuts& cuts) {
     length /= cut.parts;
   }
   return true;
+}
+
+int64_t parts_of(const Cuts& cuts) {
+  int64_t parts = 1;
+  for (const Cut& cut : cuts) parts *= cut.parts;
+  return parts;
+}
+
+bool same_shards(const Cuts& a, const Cuts& b, int64_t length) {
+  const auto pattern = [](const Cut& cut) { return std::pair(cut.parts, cut.is_local()); };
+
+  const auto [a_rest, b_rest] = std::ranges::mismatch(a, b, {}, pattern, pattern);
+  if (a_rest == a.end() && b_rest == b.end()) return true;
+  return parts_of(a) == parts_of(b) && splits_evenly(length, a) &&
+         std::none_of(a_rest, a.end(), std::mem_fn(&Cut::is_local)) &&
+         std::none_of(b_rest, b.end(), std::mem_fn(&Cut::is_local));
 }
 
 }  // namespace shardplan

@@ -30,4 +30,10 @@ int64_t largest_shard_elements(const Shape& shape, const Layout& layout);
 // Whether every device holds equally many indices.
 bool splits_evenly(int64_t length, const Cuts& cuts);
 
+// How many pieces the cuts make in all.
+int64_t parts_of(const Cuts& cuts);
+
+// Whether two lists of cuts make the same shards, whichever devices get them.
+bool same_shards(const Cuts& a, const Cuts& b, int64_t length);
+
 }  // namespace shardplan

@@ -32,8 +32,8 @@ add_room_tests(planner/import room::import nlohmann_json::nlohmann_json)
 add_room_tests(planner/cost room::cost)
 add_room_tests(planner/plan room::search room::import)
 add_room_tests(planner/search room::search room::import)
-add_room_tests(planner/verify room::verify room::search room::import rapidcheck)
-add_room_tests(planner/export room::export rapidcheck)
+add_room_tests(planner/verify room::verify room::search room::import)
+add_room_tests(planner/export room::export)
 
 # These two run the built programs. The server's also call gRPC's own services, as a client would.
 add_library(shardplan_probes STATIC)

@@ -33,6 +33,11 @@ std::vector<int> signatures(const Graph& graph, std::span<const int> marks) {
   std::vector<int> signature;
   for (const Operator& op : graph.operators) {
     uint64_t hash = std::hash<std::string>()(op.kind);
+    for (const auto& [name, value] : op.attributes) {
+      if (const int64_t* integer = std::get_if<int64_t>(&value)) hash = mix(hash, *integer);
+      if (const double* real = std::get_if<double>(&value))
+        hash = mix(hash, std::hash<double>()(*real));
+    }
     for (const int64_t length : graph.tensors[op.outputs[0]].shape) hash = mix(hash, length);
     const auto [begin, end] = firsts.equal_range(hash);
     auto first = std::find_if(

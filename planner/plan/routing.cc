@@ -40,6 +40,7 @@ class BucketFiller {
 
   std::vector<Bucket> in_order() && {
     std::vector<Bucket> buckets;
+    buckets.reserve(buckets_.size());
     for (auto& [key, bucket] : buckets_) buckets.push_back(std::move(bucket));
     return buckets;
   }

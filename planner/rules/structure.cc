@@ -171,6 +171,7 @@ class Tracer {
       const Ruler& ruler = rulers_[first_ruler + index];
       for (int part = ruler.parts() - 1; part >= 0; --part) {
         Part& added = lengths[index].emplace_back(classes_[class_of(ruler.first_part + part)]);
+        added.id = class_of(ruler.first_part + part);
         added.size = ruler.strides[part + 1] / ruler.strides[part];
       }
     }

@@ -19,6 +19,7 @@ struct Part {
   int64_t size = 1;
   Role role = Role::kFeature;
   bool needed_whole = false;  // by some operator that it reaches
+  int id = 0;                 // parts with the same id are the same thing, in different places
 };
 
 // Major first. A length of 1 has none.

@@ -8,8 +8,11 @@
 namespace shardplan {
 namespace {
 
-// Hybrid sharding is tried within one node, and then over this many times more at each try.
-constexpr int64_t kShardDegreeRatio = 4;
+// Up to this many shard degrees are all tried. Of more, each is at least twice the last.
+constexpr int kMostShardDegrees = 12;
+
+// Sizes that leave the last micro-batch short are tried at this spacing.
+constexpr double kShortSizeRatio = 1.25;
 
 // With more ranks than key-value heads, tp is two axes: one over those heads, one within each
 // group.
@@ -55,16 +58,43 @@ int64_t samples_in_micro_batch(const Subject& subject, MeshShape shape, int64_t 
   return std::min(subject.job.global_batch, shape.dp * micro_batch);
 }
 
+// The divisors; and where those are far apart, as a prime's are, sizes that nearly divide.
+std::vector<int64_t> sizes_to_try(int64_t samples) {
+  std::vector<int64_t> sizes;
+  int64_t divisor = 1;
+  for (int64_t size = 1; size < samples; size = ceil_div(samples, ceil_div(samples, size) - 1)) {
+    if (samples % size == 0) divisor = size;
+    const bool fills_gap =
+        size >= 2 * divisor &&
+        static_cast<double>(size) >= kShortSizeRatio * static_cast<double>(sizes.back());
+    if (size == divisor || fills_gap) sizes.push_back(size);
+  }
+  sizes.push_back(samples);
+  return sizes;
+}
+
+void check_batch_suffices(const Pins& pins, int64_t devices, int64_t batch) {
+  const int64_t least_dp = pins.dp.value_or(pins.tp ? devices / *pins.tp : 1);
+  if (least_dp > batch) {
+    refuse("dp: {} ranks would share a global batch of {}; raise the batch, or tp", least_dp,
+           batch);
+  }
+  if (pins.shard_degree > batch) {
+    refuse("shard_degree: {} needs as many data-parallel ranks, but the global batch is {}",
+           pins.shard_degree.value_or(0), batch);
+  }
+  if (pins.micro_batch > batch) {
+    refuse("micro_batch: {} is more than the global batch of {}", pins.micro_batch.value_or(0),
+           batch);
+  }
+}
+
 }  // namespace
 
 std::vector<MeshShape> mesh_shapes(const Subject& subject) {
   const Pins& pins = subject.pins;
   const int64_t devices = device_count(subject.job.cluster);
-  const int64_t least_dp = pins.dp.value_or(pins.tp ? devices / *pins.tp : 1);
-  if (std::max(least_dp, pins.shard_degree.value_or(1)) > subject.job.global_batch) {
-    refuse("dp: {} ranks would share a global batch of {}; raise the batch, or tp",
-           std::max(least_dp, pins.shard_degree.value_or(1)), subject.job.global_batch);
-  }
+  check_batch_suffices(pins, devices, subject.job.global_batch);
   const bool wants_tp = pins.sequence_parallel == true && !pins.tp && !pins.dp &&
                         devices > pins.shard_degree.value_or(1);
   std::vector<MeshShape> shapes;
@@ -84,14 +114,13 @@ std::vector<MeshShape> mesh_shapes(const Subject& subject) {
 
 std::vector<int64_t> shard_degrees(const Subject& subject, MeshShape shape) {
   if (subject.pins.shard_degree) return {*subject.pins.shard_degree};
+  if (subject.pins.zero || shape.tp_outermost) return {shape.dp};
+  const std::vector<int64_t> all = divisors(shape.dp);
   std::vector<int64_t> degrees;
-  const int64_t stride = shape.tp_outermost ? 1 : shape.tp;
-  for (const int64_t degree : divisors(shape.dp)) {
-    const bool whole_nodes = (degree * stride) % subject.job.cluster.devices_per_node == 0;
-    const bool spaced = degrees.empty() || degree >= kShardDegreeRatio * degrees.back();
-    if (degree == shape.dp || (subject.pins.zero != 0 && degree > 1 && whole_nodes && spaced)) {
-      degrees.push_back(degree);
-    }
+  for (const int64_t degree : all) {
+    const bool spaced =
+        count(all) <= kMostShardDegrees || degrees.empty() || degree >= 2 * degrees.back();
+    if (degree == shape.dp || (degree > 1 && spaced)) degrees.push_back(degree);
   }
   std::ranges::reverse(degrees);
   return degrees;
@@ -108,7 +137,7 @@ std::vector<int64_t> micro_batch_sizes(const Subject& subject, MeshShape shape) 
     refuse("micro_batch: it must be all {} samples of a rank, because {}", per_rank,
            *subject.batching.coupled);
   }
-  std::vector<int64_t> sizes = divisors(per_rank);
+  std::vector<int64_t> sizes = sizes_to_try(per_rank);
   if (pinned || subject.batching.coupled) sizes = {pinned.value_or(per_rank)};
   const int64_t least = samples_in_micro_batch(subject, shape, sizes.front());
   std::erase_if(sizes, [&](int64_t size) {

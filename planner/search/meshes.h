@@ -18,7 +18,8 @@ struct MeshShape {
 // All that the pins allow, by rising tp. Throws BadInput if there is none.
 std::vector<MeshShape> mesh_shapes(const Subject& subject);
 
-// How many of the data-parallel ranks ZeRO may split over, the most first.
+// How many of the data-parallel ranks ZeRO may split over, the most first. A pinned stage means all
+// of them, unless their number is pinned too.
 std::vector<int64_t> shard_degrees(const Subject& subject, MeshShape shape);
 
 // Rising. Throws BadInput if the pinned size, or every size, is impossible.

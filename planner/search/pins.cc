@@ -47,6 +47,9 @@ void check_ranges(const Pins& pins) {
 
 void check_pins(const Pins& pins, const Job& job) {
   check_ranges(pins);
+  if (!pins.layouts.empty() && traits_of(job.runtime).classic_only) {
+    refuse("pin: this runtime runs only classic layouts, so pin their degrees instead");
+  }
   const int64_t devices = device_count(job.cluster);
   if (pins.dp && pins.tp && *pins.dp * *pins.tp != devices) {
     refuse("dp x tp: {} x {} is {}, but the cluster has {} devices", *pins.dp, *pins.tp,

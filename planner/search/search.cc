@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "planner/plan/assemble.h"
+#include "planner/search/fallbacks.h"
 #include "planner/search/shortfall.h"
 #include "planner/search/tasks.h"
 
@@ -85,16 +86,8 @@ Plan plan_for(Subject subject, const Finalist& finalist, bool classic) {
                             std::move(subject.whole), subject.stand_ins);
   plan.classic = classic && subject.pins.layouts.empty();
   plan.warnings = std::move(subject.warnings);
-  const int64_t places = plan.micro_batches * plan.degrees.dp * plan.degrees.micro_batch;
-  if (places != plan.job.global_batch) {
-    plan.warnings.push_back(fmt::format(
-        "a global batch of {} does not fill {} ranks x {} micro-batches x {} samples; the step "
-        "takes as long as if it did",
-        plan.job.global_batch, plan.degrees.dp, plan.micro_batches, plan.degrees.micro_batch));
-  }
-  if (subject.pins.sequence_parallel == true && !plan.degrees.sequence_parallel) {
-    plan.warnings.emplace_back("sequence parallelism has no effect: tp splits no sequence");
-  }
+  std::ranges::move(fallbacks_taken(subject, finalist, plan.degrees),
+                    std::back_inserter(plan.warnings));
   return plan;
 }
 

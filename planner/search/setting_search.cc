@@ -24,7 +24,7 @@ constexpr int kLimitCorrections = 3;
 // The pinned value, or else all of them.
 template <typename Value>
 std::vector<Value> pinned_or(std::optional<Value> pin, std::vector<Value> all) {
-  return pin ? std::vector<Value>{*pin} : all;
+  return pin ? std::vector<Value>{*pin} : std::move(all);
 }
 
 bool recomputes_as_one(const Model& model) {

@@ -18,22 +18,44 @@ Layout spread_over(const Layout& layout, const Shape& shape, const Mesh& mesh, A
   return best;
 }
 
-struct OptionList {
-  std::vector<StorageOption> options;
+// Adds the options for one use of a parameter.
+struct OptionWriter {
+  std::vector<StorageOption>& options;
   int use = 0;
-  Layout gathered;
-  AxisSet pending;  // of the gradient that the use gives
+  const Placement& placement;
+  bool trained = false;
+  bool pinned = false;
 
   void add(const Layout& stored, const Layout& gradient, const Layout& optimizer, int zero,
            bool classic) {
-    const Placement placement = {stored, with_pending(gradient, pending - split_axes(gradient))};
-    options.push_back({{placement, optimizer, zero, zero == 3}, use, gathered, classic});
+    const AxisSet pending = trained ? placement.gradient.pending - split_axes(gradient) : AxisSet();
+    const Storage storage = {{stored, with_pending(gradient, pending)}, optimizer, zero, zero == 3};
+    options.push_back({storage, use, placement.value, classic});
   }
 
   void add_fully_sharded(const Layout& sharded, bool classic) {
     add(sharded, sharded, sharded, 3, classic);
     add(sharded, sharded, sharded, 3, false);
     options.back().storage.regather = false;
+  }
+
+  void add_stages(const Layout& base, const Layout& sharded, bool classic) {
+    if (trained) add(base, base, sharded, 1, classic);
+    if (trained) add(base, sharded, sharded, 2, classic);
+    if (!pinned) add_fully_sharded(sharded, classic);
+  }
+
+  void add_all(const Mesh& mesh, const Shape& shape, const Layout& base) {
+    if (!(split_axes(base) & set_of(mesh.dp)).empty()) {
+      add_fully_sharded(base, true);
+      return;
+    }
+    add(base, base, base, 0, true);
+    if (shape.empty()) return;
+    const AxisSet shard = mesh.shard ? AxisSet{*mesh.shard} : AxisSet();
+    const AxisSet copies = set_of(mesh.tp) - split_axes(base) - placement.value.pending;
+    if (!shard.empty()) add_stages(base, spread_over(base, shape, mesh, shard), true);
+    if (!copies.empty()) add_stages(base, spread_over(base, shape, mesh, shard | copies), false);
   }
 };
 
@@ -44,29 +66,13 @@ std::vector<StorageOption> storage_options(const Mesh& mesh, const Tensor& param
                                            const std::optional<Layout>& pinned) {
   const Layout whole = whole_layout(count(parameter.shape));
   const bool trained = parameter.needs_gradient && !uses.empty();
-  const AxisSet shard = mesh.shard ? AxisSet{*mesh.shard} : AxisSet();
-  OptionList list;
+  std::vector<StorageOption> options;
+  int index = 0;
   for (const Placement& use : uses.empty() ? std::vector<Placement>{{whole, whole}} : uses) {
-    const Layout base = pinned.value_or(with_pending(use.value, {}));
-    list.gathered = use.value;
-    list.pending = trained ? use.gradient.pending : AxisSet();
-    if (!(split_axes(base) & set_of(mesh.dp)).empty()) {
-      list.add_fully_sharded(base, true);
-    } else {
-      list.add(base, base, base, 0, true);
-      const AxisSet copies_in_tp = set_of(mesh.tp) - split_axes(base) - use.value.pending;
-      for (const bool classic : {true, false}) {
-        const AxisSet axes = classic ? shard : shard | copies_in_tp;
-        if (parameter.shape.empty() || (classic ? shard : copies_in_tp).empty()) continue;
-        const Layout sharded = spread_over(base, parameter.shape, mesh, axes);
-        if (trained) list.add(base, base, sharded, 1, classic);
-        if (trained) list.add(base, sharded, sharded, 2, classic);
-        if (!pinned) list.add_fully_sharded(sharded, classic);
-      }
-    }
-    ++list.use;
+    OptionWriter{options, index++, use, trained, pinned.has_value()}.add_all(
+        mesh, parameter.shape, pinned.value_or(with_pending(use.value, {})));
   }
-  return std::move(list.options);
+  return options;
 }
 
 StorageOption loaded_storage(const Mesh& mesh, const Tensor& tensor) {

@@ -40,7 +40,8 @@ Rule linear_with_bias() {
 }
 
 TEST_CASE("a gradient is pending where the work is split and the operand is not") {
-  const OperatorLayouts column = layouts_for(linear_with_bias(), strategy("dp,_,tp")).value();
+  const OperatorLayouts column =
+      layouts_for(linear_with_bias(), strategy("dp,_,tp")).value_or(OperatorLayouts());
   CHECK(texts(column.inputs, &Placement::value) == Texts{"dp,_", "tp,_", "tp"});
   CHECK(texts(column.inputs, &Placement::gradient) ==
         Texts{"dp,_/sum=tp", "tp,_/sum=dp", "tp/sum=dp"});
@@ -48,7 +49,8 @@ TEST_CASE("a gradient is pending where the work is split and the operand is not"
 }
 
 TEST_CASE("a bias joins a pending sum once, and its gradient is not multiplied") {
-  const OperatorLayouts row = layouts_for(linear_with_bias(), strategy("dp,tp,_")).value();
+  const OperatorLayouts row =
+      layouts_for(linear_with_bias(), strategy("dp,tp,_")).value_or(OperatorLayouts());
   CHECK(texts(row.inputs, &Placement::value) == Texts{"dp,tp", "_,tp", "_/sum=tp"});
   CHECK(texts(row.inputs, &Placement::gradient) == Texts{"dp,tp", "_,tp/sum=dp", "_/sum=dp"});
   CHECK(texts(row.outputs, &Placement::value) == Texts{"dp,_/sum=tp"});
@@ -62,7 +64,8 @@ TEST_CASE("a split inner factor of a flattened dimension is a strided layout, or
         builder.reshape("y", builder.input("x", from, DType::kFloat32), {from[0] * from[1]});
     return rule_of_last(std::move(builder), y);
   };
-  const OperatorLayouts both = layouts_for(flatten({6, 4}), strategy("dp,tp")).value();
+  const OperatorLayouts both =
+      layouts_for(flatten({6, 4}), strategy("dp,tp")).value_or(OperatorLayouts());
   CHECK(texts(both.outputs, &Placement::value) == Texts{"dp.3.tp"});
   CHECK(layouts_for(flatten({6, 5}), strategy("dp,tp")).has_value());
   CHECK_FALSE(layouts_for(flatten({5, 4}), strategy("dp,_")).has_value());

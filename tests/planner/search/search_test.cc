@@ -1,5 +1,7 @@
 #include "planner/search/search.h"
 
+#include <limits>
+#include <memory>
 #include <set>
 
 #include "base/errors.h"
@@ -32,23 +34,33 @@ TEST_CASE("the same MLP on many tokens is planned data-parallel") {
   CHECK(plan.classic);
 }
 
-// By trying every one, which the search's bounds are there to avoid.
-std::optional<double> fastest_classic(const Graph& graph, const Job& job) {
-  std::optional<double> fastest;
+std::vector<Pins> every_classic_layout(const Job& job) {
+  std::vector<Pins> all;
   const int64_t devices = device_count(job.cluster);
   for (const int64_t tp : divisors(devices)) {
     for (const int64_t micro_batch : divisors(job.global_batch * tp / devices)) {
-      for (int variant = 0; variant < 4 * 2 * 3; ++variant) {
-        const Pins pins = {.tp = tp,
-                           .micro_batch = micro_batch,
-                           .zero = variant % 4,
-                           .sequence_parallel = variant / 4 % 2 == 1,
-                           .recompute = static_cast<Recompute>(variant / 8)};
-        const Estimate estimate = classic_plan(graph, job, pins).estimate;
-        if (!estimate.fits()) continue;
-        fastest = std::min(fastest.value_or(estimate.step_seconds), estimate.step_seconds);
+      for (const int64_t shard_degree : divisors(devices / tp)) {
+        for (int variant = 0; variant < 4 * 2 * 3; ++variant) {
+          if (shard_degree == 1 && variant % 4 > 0) continue;
+          all.push_back({.tp = tp,
+                         .micro_batch = micro_batch,
+                         .shard_degree = shard_degree,
+                         .zero = variant % 4,
+                         .sequence_parallel = variant / 4 % 2 == 1,
+                         .recompute = static_cast<Recompute>(variant / 8)});
+        }
       }
     }
+  }
+  return all;
+}
+
+// By trying every one, which the search's bounds are there to avoid.
+double fastest_classic(const Graph& graph, const Job& job) {
+  double fastest = std::numeric_limits<double>::infinity();
+  for (const Pins& pins : every_classic_layout(job)) {
+    const Estimate estimate = classic_plan(graph, job, pins).estimate;
+    if (estimate.fits()) fastest = std::min(fastest, estimate.step_seconds);
   }
   return fastest;
 }
@@ -171,6 +183,37 @@ TEST_CASE("a batch that does not divide is split in ceiling chunks, and the plan
   CHECK_THAT(plan.warnings.at(0), mentions("global batch of 6"));
 }
 
+TEST_CASE("a prime batch is still cut into large micro-batches") {
+  const Graph graph = example_model("gpt2.json", 128);
+  const Job job = job_on("a100-40gb:1x1", 1009);
+  const double by_hand = classic_plan(graph, job, {.micro_batch = 253}).estimate.step_seconds;
+  CHECK(find_plan(graph, job, {}).estimate.step_seconds <= 1.01 * by_hand);
+}
+
+TEST_CASE("sharding over part of a node is searched") {
+  const Graph graph = example_model("llama-3-8b.json", 512);
+  Job job = limited(job_on("h100:1x8", 64), 55 * kGiB);
+  job.runtime = Runtime::kMegatron;
+  const Estimate by_hand =
+      classic_plan(graph, job, {.micro_batch = 1, .shard_degree = 4, .zero = 2}).estimate;
+  const Plan plan = find_plan(graph, job, {.tp = 1, .micro_batch = 1});
+  REQUIRE(by_hand.fits());
+  CHECK(plan.estimate.step_seconds <= by_hand.step_seconds);
+  CHECK(plan.degrees.shard_degree == 4);
+}
+
+TEST_CASE("a pin that cannot hold in full is refused or recorded") {
+  const Graph graph = llama();
+  Job job = job_on("h100:1x4", 8);
+  const std::vector<LayoutPin> head = {{"lm_head.weight", "tp,_"}};
+  CHECK_THAT(find_plan(graph, job, {.tp = 1, .layouts = head}).warnings.at(0),
+             mentions("splits nothing"));
+  CHECK_THAT(find_plan(graph, job, {.tp = 2, .zero = 3, .layouts = head}).warnings.at(0),
+             mentions("\"lm_head.weight\" has ZeRO 2, not 3"));
+  job.runtime = Runtime::kMegatron;
+  CHECK_THROWS_WITH(find_plan(graph, job, {.layouts = head}), mentions("only classic layouts"));
+}
+
 TEST_CASE("samples differ by seed, repeat for one, and keep to the pins") {
   const Graph graph = llama();
   const Job job = job_on("h100:1x4", 8);
@@ -193,9 +236,13 @@ TEST_CASE("a search reports progress to the end, and stops when asked") {
   CHECK(last.done == last.total);
   CHECK(last.best_step_seconds == plan.estimate.step_seconds);
 
-  const std::stop_source source;
-  source.request_stop();
-  CHECK_THROWS_AS(find_plan(graph, job, {}, {.stop = source.get_token()}), Cancelled);
+  const auto source = std::make_unique<std::stop_source>();
+  const auto stop_at_once = [&](const Progress& now) {
+    last = now;
+    source->request_stop();
+  };
+  CHECK_THROWS_AS(find_plan(graph, job, {}, {1, source->get_token(), stop_at_once}), Cancelled);
+  CHECK(last.bounded < last.total);
 }
 
 }  // namespace
