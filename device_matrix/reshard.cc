@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/hash.h"
+#include "device_matrix/reshard_bound.h"
 #include "device_matrix/reshard_moves.h"
 #include "device_matrix/shards.h"
 
@@ -23,16 +24,23 @@ struct Stop {
   int64_t elements = 0;
   int64_t peak_elements = 0;
   double cost = 0;
+  double remaining = 0;  // what the rest of the way must cost
 };
 
 // The order in which routes are preferred.
-auto merit(const Stop& stop) { return std::tuple(stop.peak_elements, stop.cost, stop.steps); }
+auto merit(const Stop& stop) {
+  return std::tuple(stop.peak_elements, stop.cost + stop.remaining, stop.steps);
+}
 
 class RouteSearch {
  public:
   RouteSearch(const Shape& shape, int element_bytes, const Layout& from, const Layout& to,
               const CollectivePrice& price)
-      : shape_(shape), element_bytes_(element_bytes), target_(to), price_(price) {
+      : shape_(shape),
+        element_bytes_(element_bytes),
+        target_(to),
+        price_(price),
+        remaining_(shape, element_bytes, from, to, price) {
     const int64_t elements = largest_shard_elements(shape, from);
     stops_.push_back({.move = {.to = from},
                       .elements = elements,
@@ -45,20 +53,22 @@ class RouteSearch {
   }
 
  private:
-  Stop after(int index, Move move) const {
+  Stop after(int index, Move move) {
     const Stop& before = stops_[index];
     const int64_t elements = largest_shard_elements(shape_, move.to);
     const int64_t bytes = std::max(before.elements, elements) * element_bytes_;
     const double cost = is_collective(move.kind) ? price_(move.kind, move.axes, bytes) : 0;
+    const double remaining = remaining_(move.to);
     return {.move = std::move(move),
             .previous = index,
             .steps = before.steps + 1,
             .elements = elements,
             .peak_elements = std::max(before.peak_elements, elements),
-            .cost = before.cost + cost};
+            .cost = before.cost + cost,
+            .remaining = remaining};
   }
 
-  // Dijkstra's algorithm. Nothing is kept that is no better than the best arrival so far.
+  // A* search. Nothing is kept that is no better than the best arrival so far.
   std::optional<int> shortest_path() {
     using Entry = std::pair<decltype(merit(stops_[0])), int>;
     std::priority_queue<Entry, std::vector<Entry>, std::greater<>> open;
@@ -125,6 +135,7 @@ class RouteSearch {
   int element_bytes_;
   const Layout& target_;
   const CollectivePrice& price_;
+  RemainingCost remaining_;
   std::vector<Stop> stops_;
   std::unordered_multimap<size_t, int> settled_;
 };

@@ -18,7 +18,7 @@ int agreed_cuts(const Cuts& current, const Cuts& target) {
 class MoveFinder {
  public:
   MoveFinder(const Layout& current, const Layout& target, const Shape& shape)
-      : current_(current), target_(target), shape_(shape) {}
+      : current_(current), target_(target), shape_(shape), free_dim_(longest_free_dim()) {}
 
   std::vector<Move> find() && {
     const AxisSet idle = split_axes(target_) - split_axes(current_) - current_.pending;
@@ -57,8 +57,20 @@ class MoveFinder {
     moves_.push_back({kind, axes, std::move(layout), detour});
   }
 
+  // Of the dimensions that neither layout cuts, any is as good as another, so the longest serves.
+  int longest_free_dim() const {
+    int longest = -1;
+    for (int dim = 0; dim < count(shape_); ++dim) {
+      if (is_free(dim) && (longest < 0 || shape_[dim] > shape_[longest])) longest = dim;
+    }
+    return longest;
+  }
+
+  bool is_free(int dim) const { return current_.dims[dim].empty() && target_.dims[dim].empty(); }
+
   bool has_room(int dim, const Cuts& cuts) const {
-    return largest_shard_length(shape_[dim], current_.dims[dim]) >= parts_of(cuts);
+    return (!is_free(dim) || dim == free_dim_) &&
+           largest_shard_length(shape_[dim], current_.dims[dim]) >= parts_of(cuts);
   }
 
   void add_slices(AxisSet idle) {
@@ -175,6 +187,7 @@ class MoveFinder {
   const Layout& current_;
   const Layout& target_;
   const Shape& shape_;
+  int free_dim_;
   std::vector<Move> moves_;
 };
 

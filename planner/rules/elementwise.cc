@@ -1,4 +1,6 @@
 // Operators that treat each element alone. Their inputs broadcast as in NumPy.
+#include <algorithm>
+
 #include "planner/rules/families.h"
 
 namespace shardplan {
@@ -49,9 +51,12 @@ Rule signed_sum(const Call& call) {
   return rule;
 }
 
+// The gradient of an operand that was broadcast must be summed, which takes a kernel.
 Rule additive(const Call& call) {
   Rule rule = signed_sum(call);
-  rule.work.passes_gradient = true;
+  rule.work.passes_gradient = std::ranges::all_of(call.inputs, [&](const Tensor* input) {
+    return !input->needs_gradient || input->shape == shape_of(rule, rule.outputs[0]);
+  });
   return rule;
 }
 
