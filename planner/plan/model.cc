@@ -40,13 +40,16 @@ UseSite site_for(const Model& model, Reader reader, std::optional<TensorId> carr
   const bool has_backward = std::ranges::any_of(
       op.outputs, [&](TensorId output) { return model.tensor(output).needs_gradient; });
   const TensorId tensor = op.inputs[reader.input];
+  // Recomputation reads every parameter again, a bias too.
+  const bool read_again = model.tensor(tensor).kind == TensorKind::kParameter &&
+                          is_recomputable(model, model.segment_of[reader.op]);
+  const bool saved = std::ranges::count(model.rules[reader.op].saved_inputs, reader.input) > 0;
   return {.tensor = tensor,
           .carried = carried,
           .segment = model.segment_of[reader.op],
           .readers = {reader},
           .needs_gradient = has_backward && model.tensor(tensor).needs_gradient,
-          .saved = has_backward &&
-                   std::ranges::count(model.rules[reader.op].saved_inputs, reader.input) > 0};
+          .saved = read_again || (has_backward && saved)};
 }
 
 void add_uses(Model& model, std::span<const int> marks) {

@@ -25,7 +25,7 @@ struct UseSite {
   int segment = 0;
   std::vector<Reader> readers;
   bool needs_gradient = false;
-  bool saved = false;  // by a reader, for backward
+  bool saved = false;  // for backward or for recomputation
   bool keeps = false;  // and is the first to save that memory, views of it included
 };
 

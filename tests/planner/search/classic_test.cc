@@ -109,6 +109,14 @@ TEST_CASE("hybrid sharding scatters inside the shard group and sums replicas onc
                                entry(BucketPhase::kSync, StepKind::kAllReduce, "replica")});
 }
 
+TEST_CASE("a recomputed block under ZeRO 3 gathers all its parameters again, biases too") {
+  const Plan plan = classic_plan(example_model("gpt2.json", 1024), job_on("h100:1x2", 2),
+                                 {.zero = 3, .recompute = Recompute::kFull});
+  const std::vector<Bucket>& buckets = plan.stages[0].blocks[2].buckets;
+  REQUIRE(buckets.at(1).phase == BucketPhase::kRegather);
+  CHECK(buckets[1].parameters.size() == 12);
+}
+
 TEST_CASE("seven devices make one group of seven") {
   const Plan plan = classic_plan(mlp({14, 8}, 8), job_on("cpu:1x7", 14), {.micro_batch = 2});
   REQUIRE(plan.groups.size() == 1);
