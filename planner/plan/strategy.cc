@@ -15,7 +15,7 @@ std::optional<Cuts> cuts_of(const Rule& rule, const Strategy& strategy, const Di
   bool uneven = false;
   for (const FactorId factor : dim) {
     int64_t left = rule.factors[factor].size;
-    if (uneven && left > 1) return std::nullopt;
+    if (uneven && (left > 1 || !strategy.factors[factor].empty())) return std::nullopt;
     uneven = uneven || !splits_evenly(left, strategy.factors[factor]);
     for (const Cut& cut : strategy.factors[factor]) {
       cuts.push_back(cut);
