@@ -101,11 +101,7 @@ std::vector<TensorId> add_operator(GraphBuilder& builder, const v1::Operator& me
   Attributes attributes;
   within("operator " + in_quotes(message.name()), [&] {
     for (const std::string& name : message.inputs()) inputs.push_back(builder.find(name));
-    for (const v1::Attribute& attribute : message.attributes()) {
-      if (!attributes.emplace(attribute.name(), read_attribute(attribute)).second) {
-        refuse("attribute {} is given twice", in_quotes(attribute.name()));
-      }
-    }
+    attributes = read_attributes(message.attributes());
   });
   std::vector<std::string> outputs = to_vector(message.outputs());
   if (outputs.empty()) outputs.push_back(message.name());
@@ -121,6 +117,16 @@ void check_format_version(int64_t version) {
            kFormatVersion);
   }
   if (version != kFormatVersion) refuse("format_version must be given, as {}", kFormatVersion);
+}
+
+Attributes read_attributes(const google::protobuf::RepeatedPtrField<v1::Attribute>& messages) {
+  Attributes attributes;
+  for (const v1::Attribute& message : messages) {
+    if (!attributes.emplace(message.name(), read_attribute(message)).second) {
+      refuse("attribute {} is given twice", in_quotes(message.name()));
+    }
+  }
+  return attributes;
 }
 
 v1::Graph to_message(const Graph& graph) {

@@ -14,6 +14,9 @@ constexpr int kFormatVersion = 1;
 // Throws BadInput unless this program reads that version.
 void check_format_version(int64_t version);
 
+// Throws BadInput for one that is given twice, or has no value.
+Attributes read_attributes(const google::protobuf::RepeatedPtrField<v1::Attribute>& messages);
+
 // Spells out every default, so that from_message gives the same graph.
 v1::Graph to_message(const Graph& graph);
 

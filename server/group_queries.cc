@@ -8,6 +8,7 @@
 #include "device_matrix/tensor_map.h"
 #include "planner/graph/graph.h"
 #include "server/group_table.h"
+#include "server/sources.h"
 #include "server/wire.h"
 
 namespace shardplan {
@@ -22,19 +23,6 @@ struct Query {
   std::optional<Shape> shape;
   std::optional<int64_t> shard_size;  // as asked
 };
-
-DeviceMatrix read_matrix_source(const v1::MatrixSource& source) {
-  if (source.sizes().empty() == source.mesh().empty()) {
-    refuse("give the device matrix either as sizes (--device-matrix) or as a mesh (--mesh)");
-  }
-  if (source.mesh().empty()) {
-    return unnamed_device_matrix(to_vector(source.sizes()), to_vector(source.devices()));
-  }
-  DeviceMatrix matrix = parse_device_matrix(source.mesh());
-  matrix.devices = to_vector(source.devices());
-  check_device_matrix(matrix);
-  return matrix;
-}
 
 AxisId read_axis(std::string_view text, const DeviceMatrix& matrix) {
   if (const std::optional<AxisId> named = find_axis(matrix, text)) return *named;

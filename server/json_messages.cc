@@ -1,6 +1,9 @@
 #include "server/json_messages.h"
 
+#include <algorithm>
 #include <limits>
+
+#include <nlohmann/json.hpp>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -97,6 +100,26 @@ void read_message(const JsonField& json, Message& message) {
   for (int i = 0; i < type.field_count(); ++i) {
     if (const auto value = json.find(keys[i])) read_field(*value, *type.field(i), message);
   }
+}
+
+nlohmann::json typed_attributes(const nlohmann::json& plain) {
+  using Json = nlohmann::json;
+  Json typed = Json::array();
+  for (const auto& [name, value] : plain.items()) {
+    Json& attribute = typed.emplace_back(Json{{"name", name}});
+    if (value.is_boolean()) {
+      attribute["flag"] = value;
+    } else if (value.is_number()) {
+      attribute[value.is_number_integer() ? "integer" : "real"] = value;
+    } else if (value.is_string()) {
+      attribute["text"] = value;
+    } else if (value.is_array() && std::ranges::all_of(value, &Json::is_number_integer)) {
+      attribute["integers"]["values"] = value;
+    } else {
+      refuse("attribute {} must be a boolean, number, string or list of integers", in_quotes(name));
+    }
+  }
+  return typed;
 }
 
 }  // namespace shardplan

@@ -12,4 +12,8 @@ namespace shardplan {
 // scalar for a list, "NaN" and unknown enum numbers. This throws BadInput, naming the place.
 void read_message(const JsonField& json, google::protobuf::Message& message);
 
+// An object of attributes as a list of Attribute messages in JSON: {"epsilon": 1e-5} becomes
+// [{"name": "epsilon", "real": 1e-5}]. Throws BadInput for a value of any other type.
+nlohmann::json typed_attributes(const nlohmann::json& plain);
+
 }  // namespace shardplan

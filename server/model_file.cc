@@ -1,11 +1,10 @@
 #include "server/model_file.h"
 
-#include <algorithm>
-
 #include <nlohmann/json.hpp>
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "base/within.h"
 #include "server/graph_messages.h"
 #include "server/json_messages.h"
 
@@ -25,27 +24,6 @@ v1::Graph parse_binary_graph(const std::string& content) {
   return graph;
 }
 
-// {"epsilon": 1e-5} becomes [{"name": "eps", "real": 1e-5}].
-Json typed_attributes(const Json& plain, size_t op) {
-  Json typed = Json::array();
-  for (const auto& [name, value] : plain.items()) {
-    Json& attribute = typed.emplace_back(Json{{"name", name}});
-    if (value.is_boolean()) {
-      attribute["flag"] = value;
-    } else if (value.is_number()) {
-      attribute[value.is_number_integer() ? "integer" : "real"] = value;
-    } else if (value.is_string()) {
-      attribute["text"] = value;
-    } else if (value.is_array() && std::ranges::all_of(value, &Json::is_number_integer)) {
-      attribute["integers"]["values"] = value;
-    } else {
-      refuse("operators[{}]: attribute {} must be a boolean, number, string or list of integers",
-             op, in_quotes(name));
-    }
-  }
-  return typed;
-}
-
 // Rewrites what a graph file may say more briefly than proto3 JSON does. Anything of an unexpected
 // shape is left for read_message to refuse.
 void expand_shorthands(Json& graph) {
@@ -53,7 +31,8 @@ void expand_shorthands(Json& graph) {
   for (size_t i = 0; operators.is_array() && i < operators.size(); ++i) {
     const auto attributes = operators[i].find("attributes");
     if (attributes == operators[i].end() || !attributes->is_object()) continue;
-    *attributes = typed_attributes(*attributes, i);
+    *attributes =
+        within(fmt::format("operators[{}]", i), [&] { return typed_attributes(*attributes); });
   }
   for (Json& tensor : graph["tensors"]) {
     for (const std::string dim : {"batch_dim", "sequence_dim"}) {

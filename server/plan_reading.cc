@@ -110,10 +110,23 @@ class PartReader {
             .bytes = message.bytes()};
   }
 
+  HaloExchange read(const v1::HaloExchange& message) const {
+    const v1::Window& window = message.window();
+    const auto cut = [&](const std::string& name) { return cut_along(matrix_, axis_(name)); };
+    return {.dim = message.dim(),
+            .split = {.window = {window.kernel(), window.stride(), window.dilation(),
+                                 window.pad_before()},
+                      .input_length = message.input_length(),
+                      .output_length = message.output_length(),
+                      .cuts = to_vector(message.axes(), cut)},
+            .bytes = message.bytes()};
+  }
+
   Instruction read(const v1::Instruction& message) const {
     return {.op = operator_(message.op()),
             .inputs = read_all(message.inputs()),
             .outputs = read_all(message.outputs()),
+            .halos = read_all(message.halos()),
             .exchanges = read_all(message.exchanges()),
             .random_axes = axes(message.random_axes())};
   }

@@ -9,6 +9,7 @@
 #include "planner/rules/catalog.h"
 #include "server/enums.h"
 #include "server/graph_messages.h"
+#include "server/halo_messages.h"
 #include "server/job_messages.h"
 #include "server/plan_messages.h"
 #include "server/wire.h"
@@ -73,14 +74,6 @@ class StageWriter {
     write_all(operand.backward, message.mutable_backward());
   }
 
-  void write(const Exchange& exchange, v1::Exchange& message) const {
-    message.set_statistic(exchange.statistic);
-    message.set_reduction(to_wire(kReductions, exchange.reduction));
-    message.set_in_pass(to_wire(kPasses, exchange.pass));
-    fill(message.mutable_axes(), axis_names(matrix_, exchange.axes));
-    message.set_bytes(exchange.bytes);
-  }
-
   void write(const Instruction& instruction, v1::Instruction& message) const {
     const Operator& op = graph_.operators[instruction.op];
     message.set_op(op.name);
@@ -92,7 +85,9 @@ class StageWriter {
       fill(output.mutable_shard_shape(),
            largest_shard_shape(graph_.tensors[op.outputs[i]].shape, layout));
     }
-    write_all(instruction.exchanges, message.mutable_exchanges());
+    const auto on_matrix = [&](const auto& part) { return to_message(part, matrix_); };
+    fill(message.mutable_halos(), instruction.halos, on_matrix);
+    fill(message.mutable_exchanges(), instruction.exchanges, on_matrix);
     fill(message.mutable_random_axes(), axis_names(matrix_, instruction.random_axes));
     message.set_view(rule_for(call_of(graph_, op)).work.kernel == Kernel::kView);
   }
@@ -178,12 +173,7 @@ v1::Baseline write_baseline(const Baseline& baseline) {
 
 void write_mesh(const Plan& plan, v1::Plan& message) {
   const DeviceMatrix& matrix = plan.device_matrix;
-  for (const Axis& axis : matrix.axes) {
-    v1::Axis& added = *message.mutable_device_matrix()->add_axes();
-    added.set_name(axis.name);
-    added.set_size(axis.size);
-  }
-  fill(message.mutable_device_matrix()->mutable_devices(), matrix.devices);
+  *message.mutable_device_matrix() = to_message(matrix);
   for (const AxisRole& role : plan.roles) {
     v1::AxisRole& added = *message.add_roles();
     added.set_name(role.name);
@@ -224,6 +214,27 @@ std::string fingerprint_of(const v1::Plan& decisions) {
 }
 
 }  // namespace
+
+v1::DeviceMatrix to_message(const DeviceMatrix& matrix) {
+  v1::DeviceMatrix message;
+  for (const Axis& axis : matrix.axes) {
+    v1::Axis& added = *message.add_axes();
+    added.set_name(axis.name);
+    added.set_size(axis.size);
+  }
+  fill(message.mutable_devices(), matrix.devices);
+  return message;
+}
+
+v1::Exchange to_message(const Exchange& exchange, const DeviceMatrix& matrix) {
+  v1::Exchange message;
+  message.set_statistic(exchange.statistic);
+  message.set_reduction(to_wire(kReductions, exchange.reduction));
+  message.set_in_pass(to_wire(kPasses, exchange.pass));
+  fill(message.mutable_axes(), axis_names(matrix, exchange.axes));
+  message.set_bytes(exchange.bytes);
+  return message;
+}
 
 v1::Plan to_message(const Plan& plan) {
   v1::Plan message = write_decisions(plan);

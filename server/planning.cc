@@ -4,41 +4,21 @@
 #include <cmath>
 #include <thread>
 
-#include "base/printable.h"
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "base/within.h"
 #include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
+#include "planner/verify/validate.h"
 #include "server/graph_messages.h"
 #include "server/job_messages.h"
 #include "server/model_file.h"
 #include "server/plan_messages.h"
+#include "server/sources.h"
 
 namespace shardplan {
 namespace {
-
-constexpr double kBytesPerGigabit = 1e9 / 8;
-
-std::string label_of(const v1::File& file, std::string_view otherwise) {
-  return printable(file.name().empty() ? otherwise : file.name());
-}
-
-Cluster read_cluster_source(const v1::ClusterSource& source) {
-  if (source.has_preset()) return parse_cluster_preset(source.preset());
-  if (source.has_cluster()) return from_message(source.cluster());
-  if (!source.has_file()) refuse("cluster needs a preset such as h100:2x8, a file or a cluster");
-  return within(label_of(source.file(), "cluster"),
-                [&] { return parse_cluster_file(source.file().content()); });
-}
-
-Cluster read_cluster(const v1::ClusterSource& source) {
-  Cluster cluster = read_cluster_source(source);
-  if (source.has_inter_node_gbps()) {
-    cluster.between_nodes.bandwidth = source.inter_node_gbps() * kBytesPerGigabit;
-    within(fmt::format("inter_node_gbps (--inter-node-gbps) {}", source.inter_node_gbps()),
-           [&] { check_cluster(cluster); });
-  }
-  return cluster;
-}
 
 ImportedModel read_graph(const v1::Graph& message, int64_t asked_length) {
   Graph graph = from_message(message);
@@ -72,7 +52,7 @@ v1::Plan answer_with(const v1::PlanRequest& request, Make make) {
   const ImportedModel model = read_model(request.model(), job);
   Plan plan = make(model.graph, job, from_message(request.pins()));
   plan.warnings.insert(plan.warnings.begin(), model.warnings.begin(), model.warnings.end());
-  return to_message(plan);
+  return validated_message(plan);
 }
 
 v1::Progress write_progress(const Progress& progress) {
@@ -85,6 +65,13 @@ v1::Progress write_progress(const Progress& progress) {
 }
 
 }  // namespace
+
+v1::Plan validated_message(const Plan& plan) {
+  const std::vector<std::string> faults = plan_faults(plan);
+  if (faults.empty()) return to_message(plan);
+  throw std::logic_error(
+      fmt::format("the planner made a wrong plan, which is a bug:\n{}", fmt::join(faults, "\n")));
+}
 
 v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop,
                      const std::function<void(const v1::Progress&)>& on_progress) {

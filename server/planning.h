@@ -8,6 +8,11 @@
 
 namespace shardplan {
 
+struct Plan;
+
+// Every plan leaves through this. Throws std::logic_error, with the faults, if it has any.
+v1::Plan validated_message(const Plan& plan);
+
 v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop = {},
                      const std::function<void(const v1::Progress&)>& on_progress = {});
 

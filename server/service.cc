@@ -7,7 +7,10 @@
 #include "base/errors.h"
 #include "base/printable.h"
 #include "server/group_queries.h"
+#include "server/operator_queries.h"
 #include "server/planning.h"
+#include "server/reshard_queries.h"
+#include "server/verifying.h"
 #include "server/worker_pool.h"
 #include "shardplan/v1/service.grpc.pb.h"
 
@@ -174,6 +177,26 @@ class PlannerService final : public v1::Planner::CallbackService {
                                         v1::BatchGroupsResponse* response) override {
     return on_pool(queries_, "BatchGroups",
                    [=](const std::stop_token&) { *response = answer_batch_groups(*request); });
+  }
+
+  grpc::ServerUnaryReactor* Operator(Context* /*context*/, const v1::OperatorRequest* request,
+                                     v1::OperatorResponse* response) override {
+    // Listing the strategies is a search.
+    return on_pool(
+        request->strategy().empty() ? planning_ : queries_, "Operator",
+        [=](const std::stop_token& stop) { *response = answer_operator(*request, stop); });
+  }
+
+  grpc::ServerUnaryReactor* Reshard(Context* /*context*/, const v1::ReshardRequest* request,
+                                    v1::ReshardResponse* response) override {
+    return on_pool(queries_, "Reshard",
+                   [=](const std::stop_token&) { *response = answer_reshard(*request); });
+  }
+
+  grpc::ServerUnaryReactor* Verify(Context* /*context*/, const v1::VerifyRequest* request,
+                                   v1::VerifyResponse* response) override {
+    return on_pool(planning_, "Verify",
+                   [=](const std::stop_token& stop) { *response = answer_verify(*request, stop); });
   }
 
  private:

@@ -94,4 +94,16 @@ v1::GroupsResponse Client::groups(const v1::GroupsRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Groups, request);
 }
 
+v1::OperatorResponse Client::split_operator(const v1::OperatorRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Operator, request);
+}
+
+v1::ReshardResponse Client::reshard(const v1::ReshardRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Reshard, request);
+}
+
+v1::VerifyResponse Client::verify(const v1::VerifyRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Verify, request);
+}
+
 }  // namespace shardplan::cli

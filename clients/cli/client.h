@@ -6,7 +6,10 @@
 #include <string>
 
 #include "shardplan/v1/groups.pb.h"
+#include "shardplan/v1/operator.pb.h"
 #include "shardplan/v1/planning.pb.h"
+#include "shardplan/v1/reshard.pb.h"
+#include "shardplan/v1/verify.pb.h"
 
 namespace shardplan::cli {
 
@@ -21,6 +24,9 @@ class Client {
                 const std::function<void(const v1::Progress&)>& on_progress) const;
   v1::Plan estimate(const v1::PlanRequest& request) const;
   v1::GroupsResponse groups(const v1::GroupsRequest& request) const;
+  v1::OperatorResponse split_operator(const v1::OperatorRequest& request) const;
+  v1::ReshardResponse reshard(const v1::ReshardRequest& request) const;
+  v1::VerifyResponse verify(const v1::VerifyRequest& request) const;
 
  private:
   struct Connection;

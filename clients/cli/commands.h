@@ -59,9 +59,51 @@ struct GroupsOptions {
   std::optional<int64_t> optimizer_shard_size;
 };
 
+// The lists and the attributes are JSON.
+struct OperatorOptions {
+  std::string name;
+  std::optional<int64_t> devices;
+  std::optional<std::string> shapes;
+  std::optional<std::string> attributes;
+  std::optional<std::string> strategy;
+  std::optional<std::string> out_strategy;
+  std::optional<int32_t> rank;
+  std::optional<std::string> cluster;
+  std::optional<std::string> precision;
+  std::optional<int32_t> limit;
+};
+
+// Where a reshard starts, or where it ends.
+struct ReshardEnd {
+  std::optional<std::vector<int64_t>> device_matrix;
+  std::optional<std::string> mesh;
+  std::optional<std::vector<int32_t>> devices;
+  std::optional<std::vector<int64_t>> shape;
+  std::optional<std::string> layout;
+  std::optional<std::vector<int64_t>> tensor_map;
+};
+
+struct ReshardOptions {
+  ReshardEnd source;
+  ReshardEnd target;
+  std::optional<int32_t> rank;
+  std::optional<std::string> cluster;
+  std::optional<std::string> precision;
+};
+
+struct VerifyOptions {
+  std::string plan;
+  std::optional<uint64_t> seed;
+};
+
 // These print their answer. They throw BadInput, NoSolution, or another error for anything else.
 void run_plan(const CommonOptions& common, const PlanOptions& options);
 void run_estimate(const CommonOptions& common, const PlanOptions& options);
 void run_groups(const CommonOptions& common, const GroupsOptions& options);
+void run_operator(const CommonOptions& common, const OperatorOptions& options);
+void run_reshard(const CommonOptions& common, const ReshardOptions& options);
+
+// Prints its answer too, and then throws BadInput with the faults if there are any.
+void run_verify(const CommonOptions& common, const VerifyOptions& options);
 
 }  // namespace shardplan::cli

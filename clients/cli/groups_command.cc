@@ -30,11 +30,6 @@ v1::GroupsRequest groups_request(const GroupsOptions& options) {
   return request;
 }
 
-template <typename Numbers>
-std::string listed(const Numbers& numbers) {
-  return fmt::format("{}", fmt::join(numbers, ", "));
-}
-
 // As Python would index it: "[0:64, 8:16]". A dimension in several pieces is "2:4+6:8".
 template <typename Holder>
 std::string slice_text(const Holder& holder) {
@@ -47,7 +42,7 @@ std::string slice_text(const Holder& holder) {
     const int64_t begin = holder.slice_offsets().at(dim);
     if (dims[dim].empty()) dims[dim] = fmt::format("{}:{}", begin, begin + holder.slice_shape(dim));
   }
-  return fmt::format("[{}]", listed(dims));
+  return bracketed(dims);
 }
 
 std::string fully_split_text(const v1::GroupsResponse& response) {

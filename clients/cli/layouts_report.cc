@@ -93,6 +93,13 @@ OperatorLine line_of(const v1::Instruction& instruction, const v1::Block& block,
       add_collectives(use.backward(), line.backward);
     }
   }
+  for (const v1::HaloExchange& halo : instruction.halos()) {
+    if (halo.bytes() == 0) continue;
+    line.forward.push_back(fmt::format("halo {}", fmt::join(halo.axes(), ".")));
+    if (block.uses().at(instruction.inputs().at(0).use()).has_gradient()) {
+      line.backward.push_back(line.forward.back());
+    }
+  }
   for (const v1::Exchange& exchange : instruction.exchanges()) {
     (exchange.in_pass() == v1::PASS_BACKWARD ? line.backward : line.forward)
         .push_back(collective_text(v1::STEP_KIND_ALL_REDUCE, exchange.axes()));

@@ -154,6 +154,71 @@ void add_groups(CLI::App& app, CommonOptions& common, GroupsOptions& options) {
   command.callback([&] { run_groups(common, options); });
 }
 
+void add_operator(CLI::App& app, CommonOptions& common, OperatorOptions& options) {
+  CLI::App& command = add_command(app, "operator", "Show how one operator can be split", common);
+  command.add_option("NAME", options.name, "MindSpore's, such as MatMul, or ours, such as linear")
+      ->type_name("")
+      ->required();
+  const Section op{command, "Operator"};
+  op.add("--shapes", "JSON", options.shapes, "Of the inputs")->required();
+  op.add("--attrs", "JSON", options.attributes, "Its attributes, as an object");
+  op.add("--precision", "NAME", options.precision, "bf16, fp16 or fp32 (default)");
+
+  const Section split{command, "Split"};
+  split.add("--devices", "N", options.devices, "The stage's size")->required();
+  split.add("--strategy", "JSON", options.strategy, "Counts for each input; by default list all");
+  split.add("--out-strategy", "JSON", options.out_strategy, "Counts for the output");
+  split.add("--rank", "N", options.rank, "Give this rank's slices, groups and halos (0)");
+  split.add("--cluster", "CLUSTER", options.cluster, "For costs; by default one node of h100");
+  split.add("--limit", "N", options.limit, "List at most N strategies (100)");
+  command.footer(R"(Examples:
+  shardplan operator MatMul --devices 8 --shapes '[[32,64],[64,16]]' --strategy '[[2,4],[4,1]]'
+  shardplan operator Softmax --devices 6 --shapes '[[48,1000]]' --attrs '{"axis":-1}')");
+  command.callback([&] { run_operator(common, options); });
+}
+
+// `side` is "from" or "to". The flags of the matrix and the shape start with `prefix`.
+void add_reshard_end(const Section& section, const std::string& prefix, const std::string& side,
+                     ReshardEnd& end) {
+  section.add(prefix + "mesh", "AXES", end.mesh, "Named axes, such as x=4,y=2");
+  section.add(prefix + "device-matrix", "N,N", end.device_matrix, "Or their sizes alone");
+  section.add(prefix + "devices", "N,N", end.devices, "The ranks in the matrix");
+  section.add(prefix + "shape", "N,N", end.shape, "The whole tensor's");
+  auto* layout = section.add("--" + side, "LAYOUT", end.layout, "Such as _,x.y");
+  section.add("--" + side + "-map", "N,N", end.tensor_map, "Or a tensor map")->excludes(layout);
+}
+
+void add_reshard(CLI::App& app, CommonOptions& common, ReshardOptions& options) {
+  CLI::App& command = add_command(app, "reshard", "List the steps between two layouts", common);
+  const Section general{command, "Options"};
+  general.add("--rank", "N", options.rank, "Give this rank's groups and shard shapes");
+  general.add("--cluster", "CLUSTER", options.cluster, "Price by its links, not by bytes sent");
+  general.add("--precision", "NAME", options.precision, "bf16, fp16 or fp32 (default)");
+  add_reshard_end({command, "Source"}, "--", "from", options.source);
+  add_reshard_end({command, "Target"}, "--to-", "to", options.target);
+  command.footer(R"(The target's axes, devices and shape are the source's unless given.
+
+Examples:
+  shardplan reshard --mesh x=4,y=2 --shape 16,16,16 --from y,_,x --to _,x.y,_
+  shardplan reshard --mesh x=8 --shape 64,96 --from x,_ --to-mesh a=2,b=4 --to-shape 64,8,12 --to a,b,_
+  shardplan reshard --device-matrix 2,4 --shape 16,32 --from-map 1,0 --to-map 0,-1 --rank 6)");
+  command.callback([&] { run_reshard(common, options); });
+}
+
+void add_verify(CLI::App& app, CommonOptions& common, VerifyOptions& options) {
+  CLI::App& command = add_command(app, "verify", "Check a saved plan, and run it", common);
+  command.add_option("PLAN", options.plan, "A file that `plan -o` saved, or -")
+      ->type_name("")
+      ->required();
+  Section{command, "Options"}.add("--seed", "N", options.seed, "Of the simulation's data (0)");
+  command.footer(R"(A plan with faults gives exit status 2.
+
+Examples:
+  shardplan verify plan.json
+  shardplan plan mlp.graph.json --cluster h100:1x4 -o - | shardplan verify -)");
+  command.callback([&] { run_verify(common, options); });
+}
+
 void run_command(int argc, char** argv) {
   constexpr size_t kHelpIndent = 34;
   CLI::App app("Plans how to split a model over a cluster for training.", "shardplan");
@@ -163,9 +228,15 @@ void run_command(int argc, char** argv) {
   CommonOptions common;
   PlanOptions plan;
   GroupsOptions groups;
+  OperatorOptions single_operator;
+  ReshardOptions reshard;
+  VerifyOptions verify;
   add_plan(app, common, plan);
   add_estimate(app, common, plan);
+  add_verify(app, common, verify);
   add_groups(app, common, groups);
+  add_operator(app, common, single_operator);
+  add_reshard(app, common, reshard);
   app.footer(R"(Example:
   shardplan plan config.json --cluster h100:2x8 --global-batch 64 --seq-len 8192
 

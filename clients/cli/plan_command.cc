@@ -1,7 +1,6 @@
 // shardplan plan and shardplan estimate.
 #include <chrono>
 #include <filesystem>
-#include <map>
 
 #include <unistd.h>
 
@@ -13,19 +12,13 @@
 #include "clients/cli/files.h"
 #include "clients/cli/message_text.h"
 #include "clients/cli/plan_report.h"
+#include "clients/cli/request_parts.h"
 #include "clients/cli/table.h"
 
 namespace shardplan::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-v1::File file_at(const std::string& path) {
-  v1::File file;
-  file.set_name(path == "-" ? "standard input" : printable(path));
-  file.set_content(read_file(path));
-  return file;
-}
 
 int64_t positive(int64_t value, std::string_view flag) {
   if (value < 1) refuse("{} must be at least 1, not {}", flag, value);
@@ -42,28 +35,6 @@ v1::ModelSource model_source(const PlanOptions& options) {
     source.set_sequence_length(positive(*options.sequence_length, "--seq-len"));
   }
   return source;
-}
-
-v1::ClusterSource cluster_source(const PlanOptions& options) {
-  const std::string& text = options.cluster;
-  if (text == "-" && options.model == "-") refuse("MODEL and --cluster cannot both be -");
-  std::error_code unreadable;
-  v1::ClusterSource source;
-  if (text == "-" || text.ends_with(".json") || text.find('/') != std::string::npos ||
-      fs::is_regular_file(text, unreadable)) {
-    *source.mutable_file() = file_at(text);
-  } else {
-    source.set_preset(printable(text));
-  }
-  if (options.inter_node_gbps) source.set_inter_node_gbps(*options.inter_node_gbps);
-  return source;
-}
-
-std::string dtype_of(const std::string& precision) {
-  const std::map<std::string, std::string> short_names = {
-      {"bf16", "bfloat16"}, {"fp16", "float16"}, {"fp32", "float32"}, {"fp64", "float64"}};
-  const auto found = short_names.find(lower_case(precision));
-  return found == short_names.end() ? printable(precision) : found->second;
 }
 
 int64_t memory_limit_of(const std::string& text) {
@@ -122,7 +93,11 @@ v1::PlanRequest plan_request(const PlanOptions& options) {
   v1::PlanRequest request;
   *request.mutable_job() = job_of(options);
   *request.mutable_pins() = pins_of(options.pins);
-  *request.mutable_cluster() = cluster_source(options);
+  if (options.cluster == "-" && options.model == "-")
+    refuse("MODEL and --cluster cannot both be -");
+  *request.mutable_cluster() = cluster_source(options.cluster);
+  if (options.inter_node_gbps)
+    request.mutable_cluster()->set_inter_node_gbps(*options.inter_node_gbps);
   *request.mutable_model() = model_source(options);
   request.set_threads(options.threads.value_or(0));
   if (options.sample) request.set_sample_seed(*options.sample);

@@ -8,6 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 namespace shardplan::cli {
 
 constexpr size_t kScreenColumns = 100;
@@ -28,6 +31,18 @@ std::string table_text(const Table& table, TableStyle style = {});
 
 // In code points, which is columns for most scripts.
 size_t width_of(std::string_view text);
+
+// "1, 5"
+template <typename Numbers>
+std::string listed(const Numbers& numbers) {
+  return fmt::format("{}", fmt::join(numbers, ", "));
+}
+
+// "[1, 5]"
+template <typename Numbers>
+std::string bracketed(const Numbers& numbers) {
+  return "[" + listed(numbers) + "]";
+}
 
 // "850 us", "12.3 ms", "4.21 s"
 std::string seconds_text(double seconds);

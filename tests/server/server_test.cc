@@ -58,6 +58,11 @@ TEST_CASE("every call is answered over a socket") {
   CHECK(call(stub, &Stub::Plan, request).second.SerializeAsString() == expected);
   CHECK(call(stub, &Stub::Estimate, request).second.degrees().dp() == 4);
   CHECK(answers_groups(stub));
+  const auto single =
+      message_from<v1::OperatorRequest>("kind: 'Exp' devices: 2 shapes {values: 8}");
+  CHECK(call(stub, &Stub::Operator, single).second.candidate_count() == 2);
+  CHECK_THAT(call(stub, &Stub::Reshard, {}).first.error_message(), mentions("source: "));
+  CHECK_THAT(call(stub, &Stub::Verify, {}).first.error_message(), mentions("give a plan"));
   const auto batch = message_from<v1::BatchGroupsRequest>(
       "device_matrix { sizes: [2, 4] } queries { along: '0' } queries { along: '1' }");
   CHECK(call(stub, &Stub::BatchGroups, batch).second.groups_size() == 6);

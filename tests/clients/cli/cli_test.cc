@@ -170,6 +170,57 @@ TEST_CASE("groups takes negative numbers, and prints for people or as JSON") {
              mentions("[2:4+6:8+10:12]"));
 }
 
+TEST_CASE("a printed plan shows halo exchanges, backward only for a gradient") {
+  const std::string report = output_of(
+      "shardplan plan convnet.graph.json --cluster h100:1x4 --tp 4 --pin 'stem=_,_,tp,_' "
+      "--pin 'pool=_,_,tp,_' | tr -s ' '");
+  CHECK_THAT(report, mentions(" _,_,tp,_ halo tp\n") && mentions(" _,_,tp,_ halo tp halo tp\n"));
+}
+
+TEST_CASE("operator takes every flag, and reports on one rank") {
+  const std::string command =
+      "shardplan operator MatMul --devices 6 --shapes '[[12,18],[10,18]]' "
+      R"(--attrs '{"transpose_b": true}' --precision bf16 --cluster h100:2x4 )";
+  const std::string report =
+      output_of(command + "--strategy '[[1,3],[2,3]]' --out-strategy '[[3,2]]' --rank 3|tr -s ' '");
+  CHECK_THAT(report, mentions("\ninput 0 [12, 18] _,d1 [2, 1] [12, 6] 2, 3\n"));
+  CHECK_THAT(report, mentions("\nreduction reduce-scatter (sum) over 1, 3, 5\n"));
+  CHECK_THAT(report, mentions("memory 324 B"));
+  CHECK_THAT(output_of(command + "--limit 3"), mentions("3 of 16 valid strategies"));
+  const Json padded = json_of(
+      R"(shardplan operator Pad --devices 1 --shapes [[4,4]] --strategy [[1,1]] --attrs '{"paddings": [[1,2],[0,4]]}')");
+  CHECK(padded["outputs"][0]["shape"] == Json{"7", "8"});
+}
+
+TEST_CASE("reshard takes every flag, and prints its steps") {
+  CHECK_THAT(output_of("shardplan reshard --mesh x=3 --shape 6,9 --from x,_ --to _,x --rank 1 "
+                       "--cluster h100:1x4 | tr -s ' '"),
+             mentions("\nall-to-all x x,_ _,x [6, 9] [6, 3] 0, 1, 2\n") &&
+                 mentions("peak 18 elements") && mentions("predicted"));
+  const Json steps = json_of(
+      "shardplan reshard --device-matrix 2,2 --devices 4,5,6,7 --shape 8,3 --from-map 1,-1 "
+      "--to-device-matrix 2,1,2 --to-devices 7,6,5,4 --to-shape 24 --to-map 2 --precision fp16")
+      ["steps"];
+  REQUIRE(steps.size() == 2);
+  CHECK(steps[0]["kind"] == "STEP_KIND_RESHAPE");
+  CHECK(steps[1]["kind"] == "STEP_KIND_PERMUTE");
+  CHECK(steps[1]["bytes"] == "24");
+}
+
+TEST_CASE("verify says what it ran, and lists the faults of an edited plan") {
+  const ScratchFolder folder;
+  Json plan = json_of(plan_mlp("--tp 2"));
+  const std::string verify = "shardplan verify - --seed 7 <";
+  CHECK_THAT(output_of(verify + folder.write("plan.json", plan.dump()) + " | tr -s ' '"),
+             mentions("Checked 6 operators") && mentions("Simulated") && mentions("Result valid"));
+  plan["groups"].erase(0);
+  const Outcome outcome = shell(verify + folder.write("plan.json", plan.dump()) + " --json");
+  const Json response = Json::parse(outcome.out);
+  CHECK(outcome.status == 2);
+  CHECK(response["valid"] == false);
+  CHECK_THAT(outcome.err, mentions(response["faults"].at(0)));
+}
+
 TEST_CASE("bad input is status 2, and names its cause") {
   const auto [command, cause] = GENERATE(table<std::string, std::string>({
       {"shardplan", "give a command"},
@@ -190,6 +241,14 @@ TEST_CASE("bad input is status 2, and names its cause") {
       {plan_mlp("--pin up.weight"), "GLOB=LAYOUT"},
       {plan_mlp("--server nowhere"), "HOST:PORT"},
       {plan_mlp("-o absent/plan.json"), "cannot write absent/plan.json"},
+      {"shardplan operator ReLU --devices 2 --shapes [4]", "--shapes"},
+      {"shardplan operator ReLU --devices 2 --shapes [[4]] --attrs [1]", "--attrs"},
+      {"shardplan operator ReLU --devices 2 --shapes [[4]] --strategy [[3]]", "3 ways"},
+      {"shardplan operator ReLU --devices 2 --shapes [[4]] --strategy [[2]] --rank 2",
+       "ranks are 0 to 1"},
+      {"shardplan reshard --mesh x=2 --from x --to _", "--shape"},
+      {"shardplan reshard --mesh x=2 --shape 4 --from x --to y", "target: layout"},
+      {"shardplan verify mlp.graph.json", "mlp.graph.json: this is not a plan"},
       {"shardplan groups --device-matrix 2,4 --rank 8 --along 0", "8"},
       {"shardplan groups --device-matrix 2,,4 --along 0", "--device-matrix"},
       {"shardplan groups --device-matrix 2 --along 0 --tensor-map 0", "excludes"},
@@ -213,7 +272,8 @@ TEST_CASE("a user's text cannot control the terminal") {
 }
 
 TEST_CASE("help has examples, and the version a number") {
-  const std::string command = GENERATE("plan", "estimate", "groups");
+  const std::string command =
+      GENERATE("plan", "estimate", "verify", "groups", "operator", "reshard");
   CHECK_THAT(output_of("shardplan " + command + " --help"), mentions("\n  shardplan " + command));
   CHECK_THAT(output_of("shardplan --version"), mentions("shardplan 0."));
 }

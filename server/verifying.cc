@@ -1,0 +1,119 @@
+#include "server/verifying.h"
+
+#include <google/protobuf/util/message_differencer.h>
+
+#include "base/within.h"
+#include "planner/verify/verify.h"
+#include "server/graph_messages.h"
+#include "server/json_messages.h"
+#include "server/plan_messages.h"
+#include "server/sources.h"
+#include "server/wire.h"
+
+namespace shardplan {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::util::MessageDifferencer;
+
+// Turns the first few differences between two messages into faults.
+class MismatchList final : public MessageDifferencer::Reporter {
+ public:
+  using Path = std::vector<MessageDifferencer::SpecificField>;
+
+  void ReportAdded(const Message& /*a*/, const Message& /*b*/, const Path& path) override {
+    add(path);
+  }
+  void ReportDeleted(const Message& /*a*/, const Message& /*b*/, const Path& path) override {
+    add(path);
+  }
+  // This also comes for each message that holds a difference.
+  void ReportModified(const Message& /*a*/, const Message& /*b*/, const Path& path) override {
+    if (path.back().field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) add(path);
+  }
+
+  const std::vector<std::string>& faults() const { return faults_; }
+
+ private:
+  static constexpr size_t kMostMismatches = 20;
+
+  void add(const Path& path) {
+    if (faults_.size() == kMostMismatches) return;
+    std::string place;
+    for (const MessageDifferencer::SpecificField& part : path) {
+      place += (place.empty() ? "" : ".") + part.field->name();
+      if (part.field->is_repeated()) place += fmt::format("[{}]", part.index);
+    }
+    faults_.push_back(place + " does not match the plan's content");
+  }
+
+  std::vector<std::string> faults_;
+};
+
+// The fingerprint, counts, shard shapes and halos must be those that writing the plan gives.
+std::vector<std::string> derived_faults(v1::Plan given, const Plan& plan) {
+  given.DiscardUnknownFields();
+  MismatchList mismatches;
+  MessageDifferencer differencer;
+  differencer.ReportDifferencesTo(&mismatches);
+  differencer.Compare(given, to_message(plan));
+  return mismatches.faults();
+}
+
+v1::Plan parse_plan_file(const std::string& content) {
+  const JsonField json = JsonField::parse(content);
+  if (!json.find("stages")) refuse("this is not a plan; save one with `shardplan plan -o FILE`");
+  // A later version may have any keys, so its number is looked at first.
+  if (const auto version = json.find("format_version")) {
+    check_format_version(version->integer(0, std::numeric_limits<int32_t>::max()));
+  }
+  v1::Plan message;
+  read_message(json, message);
+  return message;
+}
+
+v1::Simulation write_simulation(const Simulation& simulation) {
+  v1::Simulation message;
+  message.set_devices(simulation.devices);
+  message.set_micro_batches(simulation.micro_batches);
+  message.set_collectives(simulation.collectives);
+  message.set_output_error(simulation.output_error);
+  message.set_gradient_error(simulation.gradient_error);
+  fill(message.mutable_stand_ins(), simulation.stand_ins);
+  return message;
+}
+
+v1::VerifyResponse verify_message(const v1::Plan& message, uint64_t seed,
+                                  const std::stop_token& stop) {
+  const Plan plan = from_message(message);
+  const Verification verification = verify(plan, seed, stop);
+  v1::VerifyResponse response;
+  fill(response.mutable_faults(), verification.faults);
+  // Only a plan that the validator accepts is safe to write.
+  if (verification.faults.empty() || verification.simulation) {
+    for (const std::string& fault : derived_faults(message, plan)) response.add_faults(fault);
+  }
+  response.set_valid(response.faults().empty());
+  if (verification.simulation) {
+    *response.mutable_simulation() = write_simulation(*verification.simulation);
+  }
+  fill(response.mutable_notes(), verification.notes);
+  response.set_fingerprint(message.fingerprint());
+  response.set_devices(device_count(plan.device_matrix));
+  response.set_operators(count(plan.graph.operators));
+  response.set_groups(count(plan.groups));
+  return response;
+}
+
+}  // namespace
+
+v1::VerifyResponse answer_verify(const v1::VerifyRequest& request, const std::stop_token& stop) {
+  if (request.has_plan()) return verify_message(request.plan(), request.seed(), stop);
+  if (!request.has_file()) refuse("give a plan, or a file that holds one");
+  return within(label_of(request.file(), "plan"), [&] {
+    return verify_message(parse_plan_file(request.file().content()), request.seed(), stop);
+  });
+}
+
+}  // namespace shardplan
