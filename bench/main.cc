@@ -7,6 +7,8 @@
 int main() try {
   shardplan::bench::Report report;
   shardplan::bench::bench_planning(report);
+  shardplan::bench::bench_reshard(report);
+  shardplan::bench::bench_service(report);
   return report.missed() == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);

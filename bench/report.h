@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <ctime>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,14 @@ double cpu_seconds(Work work) {
   return median(seconds);
 }
 
+// Of one run, by the clock on the wall.
+template <typename Work>
+double wall_seconds(Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 class Report {
  public:
   static void heading(std::string_view text) { fmt::print("\n{}\n", text); }
@@ -50,5 +59,7 @@ class Report {
 };
 
 void bench_planning(Report& report);
+void bench_reshard(Report& report);
+void bench_service(Report& report);
 
 }  // namespace shardplan::bench
