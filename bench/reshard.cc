@@ -26,11 +26,7 @@ Layout random_layout(const DeviceMatrix& matrix, int dims, bool may_be_pending,
   return layout;
 }
 
-}  // namespace
-
-void bench_reshard(Report& report) {
-  const DeviceMatrix matrix = parse_device_matrix("w=2,x=4,y=4,z=8");
-  const Shape shape = {256, 8192, 4096};
+std::vector<double> reshard_milliseconds(const DeviceMatrix& matrix, const Shape& shape) {
   const CollectivePrice price = price_by_volume(matrix);
   std::mt19937 random(1);
   std::vector<double> milliseconds;
@@ -39,10 +35,21 @@ void bench_reshard(Report& report) {
     const Layout to = random_layout(matrix, count(shape), /*may_be_pending=*/false, random);
     milliseconds.push_back(1e3 * cpu_seconds([&] { plan_reshard(shape, 2, from, to, price); }));
   }
-  Report::heading(fmt::format("A reshard of three dimensions on {}; {} random pairs of layouts",
-                              to_text(matrix), kLayoutPairs));
-  report.target("median", median(milliseconds), "ms", 1);
-  report.target("worst", std::ranges::max(milliseconds), "ms", 1);
+  return milliseconds;
+}
+
+}  // namespace
+
+void bench_reshard(Report& report) {
+  const DeviceMatrix matrix = parse_device_matrix("w=2,x=4,y=4,z=8");
+  Report::heading(
+      fmt::format("A reshard on {}; {} random pairs of layouts", to_text(matrix), kLayoutPairs));
+  const std::vector<double> three = reshard_milliseconds(matrix, {256, 8192, 4096});
+  report.target("three dimensions, median", median(three), "ms", 1);
+  report.target("three dimensions, worst", std::ranges::max(three), "ms", 1);
+  const std::vector<double> four = reshard_milliseconds(matrix, {256, 8192, 256, 256});
+  report.target("four dimensions, median", median(four), "ms", 1);
+  Report::figure("four dimensions, worst", std::ranges::max(four), "ms");
 }
 
 }  // namespace shardplan::bench

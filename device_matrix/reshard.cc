@@ -16,9 +16,40 @@ namespace {
 // Four axes have under a thousand layouts. Past this many the search turns greedy.
 constexpr int kMostStops = 20'000;
 
-// A layout on the way, with the move that reached it.
+// Many layouts of one tensor, end to end. Most are never read back, so none has memory of its own.
+class LayoutStore {
+ public:
+  explicit LayoutStore(int dims) : dims_(dims) {}
+
+  // They are numbered from 0.
+  void add(const Layout& layout) {
+    for (const Cuts& cuts : layout.dims) {
+      cuts_.insert(cuts_.end(), cuts.begin(), cuts.end());
+      ends_.push_back(count(cuts_));
+    }
+    pending_.push_back(layout.pending);
+  }
+
+  void read(int index, Layout& layout) const {
+    layout.dims.resize(dims_);
+    for (int dim = 0; dim < dims_; ++dim) {
+      const int entry = (index * dims_) + dim;
+      layout.dims[dim].assign(cuts_.begin() + ends_[entry], cuts_.begin() + ends_[entry + 1]);
+    }
+    layout.pending = pending_[index];
+  }
+
+ private:
+  int dims_;
+  Cuts cuts_;
+  std::vector<int> ends_ = {0};
+  std::vector<AxisSet> pending_;
+};
+
+// A layout on the way, by the move that reached it.
 struct Stop {
-  Move move;
+  StepKind kind = StepKind::kSlice;
+  AxisSet axes;
   int previous = -1;
   int steps = 0;
   int64_t elements = 0;
@@ -40,11 +71,12 @@ class RouteSearch {
         element_bytes_(element_bytes),
         target_(to),
         price_(price),
-        remaining_(shape, element_bytes, from, to, price) {
+        remaining_(shape, element_bytes, from, to, price),
+        layouts_(count(shape)) {
     const int64_t elements = largest_shard_elements(shape, from);
-    stops_.push_back({.move = {.to = from},
-                      .elements = elements,
-                      .peak_elements = std::max(elements, largest_shard_elements(shape, to))});
+    keep({.elements = elements,
+          .peak_elements = std::max(elements, largest_shard_elements(shape, to))},
+         from);
   }
 
   Route run() {
@@ -53,19 +85,25 @@ class RouteSearch {
   }
 
  private:
-  Stop after(int index, Move move) {
+  int keep(const Stop& stop, const Layout& layout) {
+    stops_.push_back(stop);
+    layouts_.add(layout);
+    return count(stops_) - 1;
+  }
+
+  Stop after(int index, const Move& move) {
     const Stop& before = stops_[index];
     const int64_t elements = largest_shard_elements(shape_, move.to);
     const int64_t bytes = std::max(before.elements, elements) * element_bytes_;
     const double cost = is_collective(move.kind) ? price_(move.kind, move.axes, bytes) : 0;
-    const double remaining = remaining_(move.to);
-    return {.move = std::move(move),
+    return {.kind = move.kind,
+            .axes = move.axes,
             .previous = index,
             .steps = before.steps + 1,
             .elements = elements,
             .peak_elements = std::max(before.peak_elements, elements),
             .cost = before.cost + cost,
-            .remaining = remaining};
+            .remaining = remaining_(move.to)};
   }
 
   // A* search. Nothing is kept that is no better than the best arrival so far.
@@ -73,19 +111,22 @@ class RouteSearch {
     using Entry = std::pair<decltype(merit(stops_[0])), int>;
     std::priority_queue<Entry, std::vector<Entry>, std::greater<>> open;
     std::optional<int> arrival;
-    open.emplace(merit(stops_[0]), 0);
-    while (count(stops_) < kMostStops) {
-      const int index = open.top().second;
+    int index = 0;
+    const MoveVisitor consider = [&](const Move& move) {
+      const Stop next = after(index, move);
+      if (arrival && merit(next) >= merit(stops_[*arrival])) return;
+      if (move.to == target_) arrival = count(stops_);
+      open.emplace(merit(next), keep(next, move.to));
+    };
+    Layout here;
+    Move scratch;
+    for (open.emplace(merit(stops_[0]), 0); count(stops_) < kMostStops;) {
+      index = open.top().second;
       open.pop();
-      if (stops_[index].move.to == target_) return index;
-      if (!settle(index)) continue;
-      for (Move& move : moves_toward(stops_[index].move.to, target_, shape_)) {
-        Stop next = after(index, std::move(move));
-        if (arrival && merit(next) >= merit(stops_[*arrival])) continue;
-        if (next.move.to == target_) arrival = count(stops_);
-        open.emplace(merit(next), count(stops_));
-        stops_.push_back(std::move(next));
-      }
+      layouts_.read(index, here);
+      if (here == target_) return index;
+      if (settle(here, stops_[index].cost))
+        visit_moves_toward(here, target_, shape_, scratch, consider);
     }
     return arrival;
   }
@@ -93,28 +134,23 @@ class RouteSearch {
   // False if a way to the same layout came first, so with no higher peak, and costs no more. A
   // cheaper way with a higher peak is kept, because the rest of the route may need that peak
   // anyway.
-  bool settle(int index) {
-    const Layout& layout = stops_[index].move.to;
-    const size_t hash = LayoutHash()(layout);
-    const auto [first, last] = settled_.equal_range(hash);
-    const auto as_good = [&](const auto& entry) {
-      const Stop& earlier = stops_[entry.second];
-      return earlier.cost <= stops_[index].cost && earlier.move.to == layout;
-    };
-    if (std::any_of(first, last, as_good)) return false;
-    settled_.emplace(hash, index);
+  bool settle(const Layout& layout, double cost) {
+    const auto [known, is_new] = settled_.try_emplace(layout, cost);
+    if (!is_new && known->second <= cost) return false;
+    known->second = cost;
     return true;
   }
 
   int greedy_path() {
     int index = 0;
-    while (stops_[index].move.to != target_) {
-      std::vector<Stop> options;
-      for (Move& move : moves_toward(stops_[index].move.to, target_, shape_)) {
-        if (!move.detour) options.push_back(after(index, std::move(move)));
-      }
-      index = count(stops_);
-      stops_.push_back(std::move(*std::ranges::min_element(options, {}, merit)));
+    Layout here;
+    for (layouts_.read(0, here); here != target_;) {
+      std::vector<Move> moves = moves_toward(here, target_, shape_);
+      std::erase_if(moves, std::mem_fn(&Move::detour));
+      const Move best =
+          std::ranges::min(moves, {}, [&](const Move& move) { return merit(after(index, move)); });
+      index = keep(after(index, best), best.to);
+      here = best.to;
     }
     return index;
   }
@@ -123,9 +159,11 @@ class RouteSearch {
     Route route = {.cost = stops_[index].cost, .peak_elements = stops_[index].peak_elements};
     for (; index != 0; index = stops_[index].previous) {
       const Stop& stop = stops_[index];
-      const Stop& before = stops_[stop.previous];
-      route.steps.push_back({stop.move.kind, stop.move.axes, before.move.to, stop.move.to,
-                             std::max(before.elements, stop.elements) * element_bytes_});
+      const int64_t elements = std::max(stops_[stop.previous].elements, stop.elements);
+      Step& step = route.steps.emplace_back(
+          Step{.kind = stop.kind, .axes = stop.axes, .bytes = elements * element_bytes_});
+      layouts_.read(stop.previous, step.from);
+      layouts_.read(index, step.to);
     }
     std::ranges::reverse(route.steps);
     return route;
@@ -137,7 +175,8 @@ class RouteSearch {
   const CollectivePrice& price_;
   RemainingCost remaining_;
   std::vector<Stop> stops_;
-  std::unordered_multimap<size_t, int> settled_;
+  LayoutStore layouts_;                                     // of the stops
+  std::unordered_map<Layout, double, LayoutHash> settled_;  // with the least cost so far
 };
 
 }  // namespace

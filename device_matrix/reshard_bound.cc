@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "device_matrix/shards.h"
 
@@ -10,6 +11,14 @@ namespace {
 
 // Each subset is a way to group gathers. Past this many axes they are too many to compare.
 constexpr int kMostGatherAxes = 5;
+
+AxisSet axes_of(std::span<const Cut> cuts) {
+  AxisSet axes;
+  for (const Cut& cut : cuts) {
+    if (!cut.is_local()) axes.insert(cut.axis);
+  }
+  return axes;
+}
 
 void keep_least(std::optional<double>& least, double cost) {
   least = std::min(least.value_or(cost), cost);
@@ -32,17 +41,22 @@ RemainingCost::RemainingCost(const Shape& shape, int element_bytes, const Layout
     }
   }
   least_elements_ = elements_ / devices(split_axes(from) | wanted_);
-  std::optional<double> least;
+  std::optional<double> move;
+  std::optional<double> permute;
   for (const AxisId axis : split_axes(from) | wanted_) {
-    keep_least(least, this->price(StepKind::kAllToAll, {axis}, least_elements_));
+    const double all_to_all = this->price(StepKind::kAllToAll, {axis}, least_elements_);
+    transfers_[axis] = all_to_all - this->price(StepKind::kAllToAll, {axis}, 0);
+    keep_least(move, all_to_all);
+    keep_least(permute, this->price(StepKind::kPermute, {axis}, least_elements_));
   }
-  cheapest_move_ = least.value_or(0);
+  cheapest_move_ = move.value_or(0);
+  cheapest_permute_ = permute.value_or(0);
 }
 
 double RemainingCost::operator()(const Layout& layout) {
   const AxisSet due = layout.pending - target_.pending;
   const AxisSet spare = split_axes(layout) - wanted_;
-  double cost = moves_left(layout) * cheapest_move_;
+  double cost = cheapest_moves(layout);
   if (!due.empty()) {
     const auto [known, is_new] = reductions_.try_emplace(due);
     if (is_new) known->second = cheapest_reductions(due);
@@ -92,24 +106,30 @@ double RemainingCost::cheapest_reductions(AxisSet due) const {
   return std::min(apart, price(StepKind::kAllReduce, due, before_all));
 }
 
-// Each dimension with a wanted axis out of place must give it up in a step of its own, unless a
-// gather is due there anyway. A permute serves all at once, but only after each has got enough
-// parts.
-int RemainingCost::moves_left(const Layout& layout) const {
+// Without a permute, each dimension with only wanted axes out of place must give them up in a step
+// of its own, and each that lacks an axis must be sent its share. A permute serves all at once, but
+// only after each has got enough parts.
+double RemainingCost::cheapest_moves(const Layout& layout) const {
+  const AxisSet split = split_axes(layout);
   int giving = 0;
+  double taking = 0;
   int short_of_parts = 0;
   for (int dim = 0; dim < count(layout.dims); ++dim) {
     const Cuts& cuts = layout.dims[dim];
     const Cuts& wanted = target_.dims[dim];
-    AxisSet stray;
-    for (auto cut = std::ranges::mismatch(cuts, wanted).in1; cut != cuts.end(); ++cut) {
-      if (!cut->is_local()) stray.insert(cut->axis);
-    }
+    const auto [first_stray, first_missing] = std::ranges::mismatch(cuts, wanted);
+    const AxisSet stray = axes_of({first_stray, cuts.end()});
     giving += !stray.empty() && wanted_.includes(stray) ? 1 : 0;
+    double dearest = 0;
+    for (const AxisId axis : axes_of({first_missing, wanted.end()}) & split) {
+      dearest = std::max(dearest, transfers_[axis]);
+    }
+    taking += dearest;
     short_of_parts += parts_of(cuts) % parts_of(wanted) != 0 ? 1 : 0;
   }
-  const int still_to_cut = (wanted_ - split_axes(layout)).size();
-  return std::min(giving, std::max(0, short_of_parts - still_to_cut) + 1);
+  const int before_permute = std::max(0, short_of_parts - (wanted_ - split).size());
+  return std::min(std::max(giving * cheapest_move_, taking),
+                  (before_permute * cheapest_move_) + cheapest_permute_);
 }
 
 }  // namespace shardplan

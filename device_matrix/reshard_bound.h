@@ -24,7 +24,7 @@ class RemainingCost {
   double price(StepKind kind, AxisSet axes, int64_t elements) const;
   double cheapest_gathers(AxisSet axes, int64_t from_shards, int64_t to_shards) const;
   double cheapest_reductions(AxisSet due) const;
-  int moves_left(const Layout& layout) const;
+  double cheapest_moves(const Layout& layout) const;
 
   const Layout& target_;
   const CollectivePrice& price_;
@@ -34,6 +34,8 @@ class RemainingCost {
   int64_t elements_;
   int64_t least_elements_ = 0;
   double cheapest_move_ = 0;
+  double cheapest_permute_ = 0;
+  std::array<double, kMaxAxes> transfers_{};  // of an all-to-all along each axis, without latency
   std::map<std::pair<AxisSet, int64_t>, double> gathers_;
   std::map<AxisSet, double> reductions_;
 };

@@ -17,25 +17,41 @@ int agreed_cuts(const Cuts& current, const Cuts& target) {
 
 class MoveFinder {
  public:
-  MoveFinder(const Layout& current, const Layout& target, const Shape& shape)
-      : current_(current), target_(target), shape_(shape), free_dim_(longest_free_dim()) {}
+  MoveFinder(const Layout& current, const Layout& target, const Shape& shape, Move& scratch,
+             const MoveVisitor& visit)
+      : current_(current),
+        target_(target),
+        shape_(shape),
+        free_dim_(longest_free_dim()),
+        move_(scratch),
+        visit_(visit) {}
 
-  std::vector<Move> find() && {
+  void find() && {
     const AxisSet idle = split_axes(target_) - split_axes(current_) - current_.pending;
     add_slices(idle);
     // A slice into place is free and shrinks all that follows, so nothing else need be tried.
-    if (!moves_.empty()) return std::move(moves_);
+    if (found_) return;
     add_reductions();
     for (int dim = 0; dim < count(shape_); ++dim) add_removals(dim);
     add_permute();
     add_parking(StepKind::kSlice, idle);
-    if (moves_.empty()) {
-      moves_.push_back({StepKind::kMask, target_.pending - current_.pending, target_});
-    }
-    return std::move(moves_);
+    if (found_) return;
+    move_.to = target_;
+    emit(StepKind::kMask, target_.pending - current_.pending);
   }
 
  private:
+  // The move's layout, for the caller to change and then emit.
+  Layout& start() { return move_.to = current_; }
+
+  void emit(StepKind kind, AxisSet axes, bool detour = false) {
+    move_.kind = kind;
+    move_.axes = axes;
+    move_.detour = detour;
+    found_ = true;
+    visit_(move_);
+  }
+
   int agreed(int dim) const { return agreed_cuts(current_.dims[dim], target_.dims[dim]); }
 
   // The cuts that the target has next on `dim`, as far as they use only `axes`.
@@ -50,11 +66,15 @@ class MoveFinder {
     return next;
   }
 
-  void add(StepKind kind, Layout layout, int dim, const Cuts& cuts, bool detour) {
-    const AxisSet axes = split_axes(cuts);
-    layout.dims[dim].insert(layout.dims[dim].end(), cuts.begin(), cuts.end());
-    layout.pending = layout.pending - axes;
-    moves_.push_back({kind, axes, std::move(layout), detour});
+  void append(int dim, const Cuts& cuts) {
+    move_.to.dims[dim].insert(move_.to.dims[dim].end(), cuts.begin(), cuts.end());
+    move_.to.pending = move_.to.pending - split_axes(cuts);
+  }
+
+  void add_split(StepKind kind, int dim, const Cuts& cuts, bool detour) {
+    start();
+    append(dim, cuts);
+    emit(kind, split_axes(cuts), detour);
   }
 
   // Of the dimensions that neither layout cuts, any is as good as another, so the longest serves.
@@ -74,15 +94,11 @@ class MoveFinder {
   }
 
   void add_slices(AxisSet idle) {
-    Move slice = {.kind = StepKind::kSlice};
-    for (int dim = 0; dim < count(shape_) && !idle.empty(); ++dim) {
-      const Cuts next = next_in_place(dim, idle);
-      if (next.empty()) continue;
-      if (slice.axes.empty()) slice.to = current_;
-      slice.to.dims[dim].insert(slice.to.dims[dim].end(), next.begin(), next.end());
-      slice.axes |= split_axes(next);
-    }
-    if (!slice.axes.empty()) moves_.push_back(std::move(slice));
+    if (idle.empty()) return;
+    start();
+    for (int dim = 0; dim < count(shape_); ++dim) append(dim, next_in_place(dim, idle));
+    const AxisSet sliced = split_axes(move_.to) & idle;
+    if (!sliced.empty()) emit(StepKind::kSlice, sliced);
   }
 
   // Splits a dimension, for now, along one of `axes` that the target has somewhere else.
@@ -91,7 +107,7 @@ class MoveFinder {
       for (const Cut& cut : wanted) {
         if (cut.is_local() || !axes.contains(cut.axis)) continue;
         for (int dim = 0; dim < count(shape_); ++dim) {
-          if (has_room(dim, {cut})) add(kind, current_, dim, {cut}, true);
+          if (has_room(dim, {cut})) add_split(kind, dim, {cut}, true);
         }
       }
     }
@@ -102,11 +118,11 @@ class MoveFinder {
     if (due.empty()) return;
     for (int dim = 0; dim < count(shape_); ++dim) {
       const Cuts next = next_in_place(dim, due);
-      if (!next.empty()) add(StepKind::kReduceScatter, current_, dim, next, false);
+      if (!next.empty()) add_split(StepKind::kReduceScatter, dim, next, false);
     }
     const auto all_reduce = [&](AxisSet axes) {
-      moves_.push_back(
-          {StepKind::kAllReduce, axes, with_pending(current_, current_.pending - axes)});
+      start().pending = current_.pending - axes;
+      emit(StepKind::kAllReduce, axes);
     };
     const AxisSet to_copies = due - split_axes(target_);
     all_reduce(due);
@@ -122,19 +138,21 @@ class MoveFinder {
       if (cuts[index].is_local()) continue;
       taken.insert(taken.begin(), cuts[index]);
       const AxisSet axes = split_axes(taken);
-      Layout rest = current_;
-      rest.dims[dim].resize(index);
-      normalize(rest.dims[dim]);
+      const auto take = [&] {
+        start().dims[dim].resize(index);
+        normalize(move_.to.dims[dim]);
+      };
       for (int other = 0; other < count(shape_); ++other) {
         if (other == dim) continue;
         const Cuts next = next_in_place(other, axes);
-        if (split_axes(next) == axes) {
-          add(StepKind::kAllToAll, rest, other, next, false);
-        } else if (has_room(other, taken)) {
-          add(StepKind::kAllToAll, rest, other, taken, true);
-        }
+        const bool in_place = split_axes(next) == axes;
+        if (!in_place && !has_room(other, taken)) continue;
+        take();
+        append(other, in_place ? next : taken);
+        emit(StepKind::kAllToAll, axes, !in_place);
       }
-      moves_.push_back({StepKind::kAllGather, axes, std::move(rest)});
+      take();
+      emit(StepKind::kAllGather, axes);
     }
   }
 
@@ -171,30 +189,41 @@ class MoveFinder {
       });
     }
     if (in_place) return;
-    Move permute = {.kind = StepKind::kPermute, .to = {.pending = current_.pending}};
+    AxisSet axes;
+    start();
     for (int dim = 0; dim < count(shape_); ++dim) {
       std::optional<Cuts> cuts = permuted_cuts(dim, spare);
       if (!cuts) return;
       const int fixed = agreed_cuts(current_.dims[dim], *cuts);
-      permute.axes |=
-          split_axes(Cuts(cuts->begin() + fixed, cuts->end())) |
-          split_axes(Cuts(current_.dims[dim].begin() + fixed, current_.dims[dim].end()));
-      permute.to.dims.push_back(std::move(*cuts));
+      axes |= split_axes(Cuts(cuts->begin() + fixed, cuts->end())) |
+              split_axes(Cuts(current_.dims[dim].begin() + fixed, current_.dims[dim].end()));
+      move_.to.dims[dim] = *cuts;
     }
-    moves_.push_back(std::move(permute));
+    emit(StepKind::kPermute, axes);
   }
 
   const Layout& current_;
   const Layout& target_;
   const Shape& shape_;
   int free_dim_;
-  std::vector<Move> moves_;
+  Move& move_;
+  const MoveVisitor& visit_;
+  bool found_ = false;
 };
 
 }  // namespace
 
 std::vector<Move> moves_toward(const Layout& current, const Layout& target, const Shape& shape) {
-  return MoveFinder(current, target, shape).find();
+  std::vector<Move> moves;
+  Move scratch;
+  visit_moves_toward(current, target, shape, scratch,
+                     [&](const Move& move) { moves.push_back(move); });
+  return moves;
+}
+
+void visit_moves_toward(const Layout& current, const Layout& target, const Shape& shape,
+                        Move& scratch, const MoveVisitor& visit) {
+  MoveFinder(current, target, shape, scratch, visit).find();
 }
 
 }  // namespace shardplan
