@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <deque>
-#include <ranges>
 #include <string>
+#include <utility>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -166,8 +166,10 @@ class Executor {
     done_.noise[instruction.op] = running.noise();
   }
 
+  // Micro-batches keep their own samples, and add up what has none.
   Shards gathered_over_step(TensorId id, Shards shards) const {
-    return has_batch(step_, id) ? shards : network_.sum_over_micro_batches(std::move(shards));
+    if (has_batch(step_, id)) return shards;
+    return network_.sum_over_micro_batches(std::move(shards));
   }
 
   void deliver(const Result& result) {

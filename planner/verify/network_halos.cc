@@ -38,6 +38,18 @@ Shape with_length(Shape shape, int dim, int64_t length) {
   return shape;
 }
 
+void expect_runnable(const WindowedSplit& split) {
+  constexpr int64_t kLongest = int64_t{1} << 24;
+  if (std::ranges::any_of(split.cuts, &Cut::is_local)) refuse("a halo's dimension has a local cut");
+  const Window& window = split.window;
+  const auto [least, most] = std::minmax(
+      {window.kernel, window.stride, window.dilation, split.input_length, split.output_length});
+  if (least < 1 || most > kLongest || window.pad_before < -kLongest ||
+      window.pad_before > kLongest) {
+    refuse("a halo's window or lengths are out of range");
+  }
+}
+
 int neighbour_at(const std::vector<int>& neighbours, int64_t position) {
   if (neighbours[position] < 0) refuse("a halo's other end is not in the device's group");
   return neighbours[position];
@@ -50,11 +62,7 @@ int neighbour_at(const std::vector<int>& neighbours, int64_t position) {
 std::vector<Network::Members> Network::halo_neighbours(const HaloExchange& exchange, int workers) {
   const WindowedSplit& split = exchange.split;
   expect_cuts(split.cuts);
-  if (std::ranges::any_of(split.cuts, &Cut::is_local)) refuse("a halo's dimension has a local cut");
-  if (std::min({split.window.kernel, split.window.stride, split.window.dilation, split.input_length,
-                split.output_length}) < 1) {
-    refuse("a halo's window and lengths must be positive");
-  }
+  expect_runnable(split);
   std::vector<Members> neighbours(workers);
   if (longest_halo(split) == 0) return neighbours;
   const size_t positions = halos_of(split).size();

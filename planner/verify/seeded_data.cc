@@ -80,9 +80,9 @@ Array standard_noise(const Shape& shape, uint64_t stream) {
 }
 
 Array seeded_floats(const Tensor& tensor, uint64_t stream) {
-  const Array values = standard_noise(tensor.shape, stream);
-  if (tensor.kind != TensorKind::kParameter || count(tensor.shape) < 2) return values;
-  return values / std::sqrt(product(std::span(tensor.shape).subspan(1)));
+  const bool is_weight = tensor.kind == TensorKind::kParameter && count(tensor.shape) > 1;
+  const int64_t fan_in = is_weight ? product(tensor.shape) / tensor.shape[0] : 1;
+  return standard_noise(tensor.shape, stream) / std::sqrt(fan_in);
 }
 
 }  // namespace

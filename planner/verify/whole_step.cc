@@ -12,6 +12,35 @@
 namespace shardplan::numeric {
 namespace {
 
+bool is_dim_of(const Tensor& tensor, std::optional<int> dim) {
+  return !dim || (*dim >= 0 && *dim < count(tensor.shape));
+}
+
+// Every tensor gets its value once, before it is read.
+void expect_well_ordered(const Graph& graph) {
+  std::vector<bool> has_value;
+  for (const Tensor& tensor : graph.tensors) {
+    if (std::ranges::any_of(tensor.shape, [](int64_t length) { return length < 1; }) ||
+        !is_dim_of(tensor, tensor.batch_dim) || !is_dim_of(tensor, tensor.sequence_dim)) {
+      refuse("tensor {} has a length or a dimension out of range", in_quotes(tensor.name));
+    }
+    has_value.push_back(tensor.kind != TensorKind::kActivation);
+  }
+  const auto expect = [&](TensorId id, bool written) {
+    if (id < 0 || id >= count(has_value)) refuse("the graph has no tensor {}", id);
+    if (has_value[id] == written) return;
+    refuse("tensor {} must be written once, before it is read", in_quotes(graph.tensors[id].name));
+  };
+  for (const Operator& op : graph.operators) {
+    for (const TensorId input : op.inputs) expect(input, true);
+    for (const TensorId output : op.outputs) {
+      expect(output, false);
+      has_value[output] = true;
+    }
+  }
+  for (const TensorId output : graph.outputs) expect(output, true);
+}
+
 // Kernels rely on what this checks: operands and attributes that suit their operators.
 std::vector<Rule> checked_rules(const Graph& graph) {
   std::vector<Rule> rules;
@@ -96,6 +125,7 @@ WholeStep grown_from_one_sample(const Graph& graph, int micro_batches) {
 }  // namespace
 
 WholeStep whole_step(const Graph& graph, int micro_batches) {
+  expect_well_ordered(graph);
   const std::vector<Rule> rules = checked_rules(graph);
   const int64_t samples = batch_length(graph).value_or(0);
   if (micro_batches == 1 || samples == 0) return ungrown(graph, 1);

@@ -294,6 +294,14 @@ TEST_CASE("the simulator catches damage to groups, axis order and backward") {
     plan.stages[0].parameters.pop_back();
     expected = "nothing has loaded or written it";
   }
+  SECTION("the graph reads a tensor that it lacks") {
+    plan.graph.operators[0].inputs[0] = 99;
+    expected = "the graph has no tensor 99";
+  }
+  SECTION("the graph's operators are out of order") {
+    std::swap(plan.graph.operators[0], plan.graph.operators[1]);
+    expected = "must be written once, before it is read";
+  }
   SECTION("the result is left out") {
     plan.stages[0].results.clear();
     expected = "is never computed";
@@ -304,7 +312,9 @@ TEST_CASE("the simulator catches damage to groups, axis order and backward") {
 TEST_CASE("a layout that is swapped for any other never crashes the simulator") {
   std::vector<Plan> plans;
   for (const char* name : {"qwen3", "convnet", "recommender"}) {
-    plans.push_back(sample_plan(tiny_model(name), job_on("h100:1x4", 4), {.dp = 2}, 1));
+    plans.push_back(
+        sample_plan(tiny_model(name), job_on("h100:1x4", 4), {.dp = 2, .shard_degree = 2}, 1));
+    REQUIRE(plans.back().device_matrix.axes.size() == 3);
   }
   int caught = 0;
   check_property(300, [&] {
