@@ -8,8 +8,8 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "planner/rules/catalog.h"
-#include "planner/verify/execution.h"
-#include "planner/verify/reference.h"
+#include "planner/verify/simulator/execution.h"
+#include "planner/verify/simulator/reference.h"
 
 namespace shardplan {
 namespace {

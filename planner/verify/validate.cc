@@ -3,7 +3,7 @@
 #include <initializer_list>
 
 #include "base/errors.h"
-#include "planner/verify/check_inspection.h"
+#include "planner/verify/validator/inspection.h"
 
 namespace shardplan {
 

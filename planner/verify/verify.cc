@@ -4,14 +4,15 @@
 
 #include <fmt/core.h>
 
-#include "planner/verify/shrink.h"
+#include "planner/verify/shrink/shrink.h"
 #include "planner/verify/validate.h"
 
 namespace shardplan {
 namespace {
 
-// Below the first, a plan is simulated as it is. Above the second, even shrunk, it is not at all.
-constexpr double kQuickWork = 5e7;
+// A unit of work takes about a nanosecond. Below the first, a plan is simulated as it is. Above the
+// second, even shrunk, it is not at all.
+constexpr double kQuickWork = 2e8;
 constexpr double kMostWork = 5e9;
 constexpr int64_t kMostSimulatedDevices = 64;
 

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "planner/rules/catalog.h"
-#include "planner/verify/kernels/kernel.h"
-#include "planner/verify/reference.h"
+#include "planner/verify/simulator/kernels/kernel.h"
+#include "planner/verify/simulator/reference.h"
 #include "tests/planner/verify/operator_cases.h"
 #include "tests/support/property.h"
 

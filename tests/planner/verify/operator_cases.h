@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "planner/rules/graph_builder.h"
-#include "planner/verify/kernels/array.h"
+#include "planner/verify/simulator/kernels/array.h"
 
 namespace shardplan::numeric {
 

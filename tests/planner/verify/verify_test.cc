@@ -2,8 +2,8 @@
 
 #include "device_matrix/shards.h"
 #include "planner/search/search.h"
-#include "planner/verify/plan_walk.h"
-#include "planner/verify/shrink.h"
+#include "planner/verify/shrink/plan_walk.h"
+#include "planner/verify/shrink/shrink.h"
 #include "tests/support/catch.h"
 #include "tests/support/models.h"
 
@@ -54,7 +54,8 @@ Graph image_model() {
 }
 
 TEST_CASE("a small plan is simulated as it is") {
-  const Plan plan = classic_plan(mlp({6, 4, 8}, 12), job_on("cpu:1x6", 6), {.tp = 2, .zero = 3});
+  const Plan plan =
+      classic_plan(llama({2, 16, 4, 2, 21, 6}), job_on("cpu:1x6", 6), {.tp = 2, .zero = 3});
   CHECK(proven(plan).notes == std::vector<std::string>{"simulated at full size"});
 }
 

@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <numeric>
+
+#include "base/errors.h"
+#include "device_matrix/shards.h"
+#include "planner/rules/catalog.h"
+#include "planner/verify/shrink/part_sizes.h"
+#include "planner/verify/shrink/plan_walk.h"
+#include "planner/verify/shrink/shrink.h"
+
+namespace shardplan {
+namespace {
+
+// The axes that begin to cut a dimension within one of its parts.
+struct PartCuts {
+  std::vector<AxisId> axes;
+  bool even = true;
+};
+
+// One entry for each part; a length of 1 has one too. Throws BadInput if a local cut ends inside a
+// part, where a smaller dimension might have no such place.
+std::vector<PartCuts> cuts_by_part(const Cuts& cuts, const Parts& parts, int64_t length) {
+  std::vector<PartCuts> by_part(std::max(1, count(parts)));
+  int part = 0;
+  int64_t after_part = parts.empty() ? 1 : length / parts[0].size;
+  bool even = true;
+  for (const Cut& cut : cuts) {
+    if (!cut.is_local()) by_part[part].axes.push_back(cut.axis);
+    even = even && length % cut.parts == 0;
+    if (!cut.is_local()) by_part[part].even = even;
+    length /= cut.parts;
+    bool at_boundary = false;
+    while (even && part + 1 < count(parts) && after_part % length == 0) {
+      at_boundary = after_part == length;
+      after_part /= parts[++part].size;
+    }
+    if (cut.is_local() && !at_boundary) refuse("a local cut ends inside a part");
+  }
+  return by_part;
+}
+
+class SizeShrinker {
+ public:
+  SizeShrinker(const Plan& plan, bool shrink_axes) : plan_(plan), original_(plan.graph) {
+    for (const Operator& op : original_.operators)
+      rules_.push_back(rule_for(call_of(original_, op)));
+    structure_ = trace_structure({.graph = original_}, rules_);
+    for (Axis& axis : plan_.device_matrix.axes) {
+      if (shrink_axes && axis.size > 1) axis.size = 2 + (axis.size % 2);
+    }
+  }
+
+  Plan shrink() && {
+    PartDemands demands;
+    visit_layouts(plan_, [&](TensorId id, Layout& layout) { add_demands(id, layout, demands); });
+    sizes_ = least_part_sizes(original_, rules_, structure_, std::move(demands));
+    for (TensorId id = 0; id < count(original_.tensors); ++id) {
+      std::ranges::transform(structure_.dims[id], plan_.graph.tensors[id].shape.begin(),
+                             [&](const Parts& parts) { return length_of(parts, sizes_); });
+    }
+    visit_layouts(plan_, [&](TensorId id, Layout& layout) { resize_layout(id, layout); });
+    visit_steps(plan_, [&](TensorId id, Step& step) { check_permute(id, step); });
+    for (Block& block : plan_.stages.front().blocks) {
+      for (Instruction& instruction : block.instructions) resize_operator(block, instruction);
+    }
+    resize_step();
+    return std::move(plan_);
+  }
+
+ private:
+  std::vector<PartCuts> located(TensorId id, int dim, const Cuts& cuts) const {
+    return cuts_by_part(cuts, structure_.dims[id][dim], original_.tensors[id].shape[dim]);
+  }
+
+  int64_t devices_in(const PartCuts& cuts) const {
+    int64_t devices = 1;
+    for (const AxisId axis : cuts.axes) devices *= plan_.device_matrix.axes[axis].size;
+    return devices;
+  }
+
+  void add_demands(TensorId id, const Layout& layout, PartDemands& demands) const {
+    for (int dim = 0; dim < count(layout.dims); ++dim) {
+      const Parts& parts = structure_.dims[id][dim];
+      const std::vector<PartCuts> by_part = located(id, dim, layout.dims[dim]);
+      for (int part = 0; part < count(parts); ++part) {
+        PartDemand& demand = demands[parts[part].id];
+        const int64_t devices = devices_in(by_part[part]);
+        demand.at_least = std::max(demand.at_least, devices);
+        if (by_part[part].even) {
+          demand.multiple_of = std::lcm(demand.multiple_of, devices);
+        } else {
+          demand.not_multiple_of.push_back(devices);
+        }
+      }
+    }
+  }
+
+  void resize_layout(TensorId id, Layout& layout) const {
+    for (int dim = 0; dim < count(layout.dims); ++dim) {
+      const Parts& parts = structure_.dims[id][dim];
+      Cuts cuts;
+      int part = 0;
+      for (const PartCuts& entry : located(id, dim, layout.dims[dim])) {
+        for (const AxisId axis : entry.axes) cuts.push_back(cut_along(plan_.device_matrix, axis));
+        const int64_t size = parts.empty() ? 1 : sizes_.at(parts[part++].id);
+        cuts.push_back({.parts = ceil_div(size, devices_in(entry))});
+      }
+      normalize(cuts);
+      layout.dims[dim] = std::move(cuts);
+    }
+    check_layout(layout, plan_.graph.tensors[id].shape, plan_.device_matrix);
+  }
+
+  // A permute swaps whole shards. Where the two layouts no longer cut alike, the plan cannot
+  // shrink.
+  void check_permute(TensorId id, const Step& step) const {
+    const Shape& shape = plan_.graph.tensors[id].shape;
+    for (int dim = 0; step.kind == StepKind::kPermute && dim < count(shape); ++dim) {
+      if (!same_shards(step.from.dims[dim], step.to.dims[dim], shape[dim])) refuse("shards differ");
+    }
+  }
+
+  // The attributes that hold lengths.
+  void resize_attributes(OperatorId id) {
+    Operator& op = plan_.graph.operators[id];
+    const Rule& rule = rules_[id];
+    const auto length = [&](FactorId factor) {
+      return length_of(structure_.factors[id][factor], sizes_);
+    };
+    if (op.kind == "conv") op.attributes["groups"] = length(rule.inputs[0][1][0]);
+    if (op.kind == "split" &&
+        std::ranges::count(rule.outputs, rule.outputs[0]) == count(rule.outputs)) {
+      op.attributes.erase("lengths");
+    }
+    if (op.kind == "slice" && rule.slides.empty()) op.attributes = {{"dim", int64_t{0}}};
+    if (op.kind == "slice" && !rule.slides.empty()) {
+      const Slide& slide = rule.slides.front();
+      const int64_t start = -slide.window.pad_before;
+      op.attributes["start"] = start;
+      op.attributes["end"] = start + ((length(slide.output) - 1) * slide.window.stride) + 1;
+    }
+    if (op.kind == "attention" && op.attributes.contains("window")) {
+      op.attributes["window"] = int64_t{2};
+    }
+  }
+
+  void resize_operator(const Block& block, Instruction& instruction) {
+    resize_attributes(instruction.op);
+    const Call call = call_of(plan_.graph, plan_.graph.operators[instruction.op]);
+    const Rule rule = rule_for(call);
+    for (int output = 0; output < count(rule.outputs); ++output) {
+      if (shape_of(rule, rule.outputs[output]) != call.outputs[output]->shape) {
+        call.fail("its shapes no longer agree");
+      }
+    }
+    for (HaloExchange& halo : instruction.halos) {
+      halo.split.input_length = call.shape(0)[halo.dim];
+      halo.split.output_length = call.outputs[0]->shape[halo.dim];
+      halo.split.cuts = block.uses[instruction.inputs[0].use].layout.dims[halo.dim];
+    }
+  }
+
+  void resize_step() {
+    std::vector<AxisSet> axis_sets;
+    axis_sets.reserve(plan_.groups.size());
+    for (const Group& group : plan_.groups) axis_sets.push_back(group.axes);
+    plan_.groups = all_groups(plan_.device_matrix, axis_sets);
+    plan_.job.global_batch = plan_.micro_batches * batch_length(plan_.graph).value_or(1);
+  }
+
+  Plan plan_;
+  const Graph& original_;
+  std::vector<Rule> rules_;
+  Structure structure_;
+  PartSizes sizes_;
+};
+
+}  // namespace
+
+std::optional<Plan> with_smaller_sizes(const Plan& plan, bool shrink_axes) try {
+  return SizeShrinker(plan, shrink_axes).shrink();
+} catch (const BadInput&) {
+  return std::nullopt;
+}
+
+}  // namespace shardplan

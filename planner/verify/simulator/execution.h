@@ -1,0 +1,29 @@
+// One step of a plan, run to the letter on devices that hold nothing but their shards.
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <vector>
+
+#include "planner/plan/plan.h"
+#include "planner/verify/simulator/instruction_run.h"
+#include "planner/verify/simulator/seeded_data.h"
+#include "planner/verify/simulator/whole_step.h"
+
+namespace shardplan::numeric {
+
+// What the devices end with. The first three are by tensor, and have no shards for other tensors.
+struct Execution {
+  std::vector<Placed> outputs;
+  std::vector<Placed> gradients;  // of loaded tensors and parameters that need one
+  std::vector<Placed> weights;    // of those parameters, less their gradients, as stored
+  Arrays noise;                   // by operator
+  int64_t collectives = 0;
+};
+
+// `step` is the whole step of the plan's graph, and `data` is for that. Throws BadInput, saying
+// where, at the first thing that cannot run.
+Execution execute(const Plan& plan, const WholeStep& step, const SeededData& data, uint64_t seed,
+                  const std::stop_token& stop);
+
+}  // namespace shardplan::numeric

@@ -1,0 +1,144 @@
+// Attention and rotary positions.
+#include <cmath>
+#include <limits>
+
+#include "planner/verify/simulator/kernels/kernel.h"
+
+namespace shardplan::numeric {
+namespace {
+
+constexpr int kKeysDim = 3;
+
+// From the operator's order of dimensions to [batch, heads, sequence, width], or back.
+Array swapped(const Call& call, const Array& array) {
+  return call.flag("heads_first") ? array : transposed(array, {0, 2, 1, 3});
+}
+
+int sequence_dim(const Call& call) { return call.flag("heads_first") ? 2 : 1; }
+
+// [batch, heads, queries, keys]
+Region score_region(const Call& call, const Region& output) {
+  const int sequence = sequence_dim(call);
+  return {output[0], output[3 - sequence], output[sequence],
+          indices_below(call.shape(1)[sequence])};
+}
+
+std::optional<Region> attention_noise(const Call& call, const Region& output) {
+  if (call.number("dropout", 0) == 0) return std::nullopt;
+  return score_region(call, output);
+}
+
+// Query i sees key i and those within the window before it, by their places in the whole sequence.
+Array causal_mask(const Frame& frame) {
+  const Indices& queries = frame.input_regions[0][sequence_dim(*frame.call)];
+  const Indices& keys = frame.input_regions[1][sequence_dim(*frame.call)];
+  const int64_t window = frame.call->integer("window", std::numeric_limits<int64_t>::max());
+  Array mask = {{count(queries), count(keys)}, {}};
+  for (const int64_t query : queries) {
+    for (const int64_t key : keys) {
+      const bool seen = key <= query && query - key < window;
+      mask.values.push_back(seen ? 0 : -std::numeric_limits<double>::infinity());
+    }
+  }
+  return mask;
+}
+
+// For each local query head, the local key-value head that it reads.
+Indices shared_heads(int64_t query_heads, int64_t key_heads) {
+  Indices heads = indices_below(query_heads);
+  for (int64_t& head : heads) head = head * key_heads / query_heads;
+  return heads;
+}
+
+// Keys and values are repeated for each query head.
+struct Attended {
+  Indices heads;
+  Array query;
+  Array key;
+  Array value;
+  double scale = 1;
+  Array probabilities;
+  Array kept;  // dropout's mask
+};
+
+Attended attend(const Frame& frame) {
+  const Call& call = *frame.call;
+  const Array key = swapped(call, frame.inputs[1]);
+  Attended at = {.query = swapped(call, frame.inputs[0])};
+  at.heads = shared_heads(at.query.shape[1], key.shape[1]);
+  at.key = take_along(key, 1, at.heads);
+  at.value = take_along(swapped(call, frame.inputs[2]), 1, at.heads);
+  at.scale = call.number("scale", 1 / std::sqrt(call.shape(0).back()));
+  Array scores = matmul(at.query, at.key, false, true) * at.scale;
+  if (frame.has_input(3)) scores = std::move(scores) + frame.inputs[3];
+  if (call.flag("causal")) scores = std::move(scores) + causal_mask(frame);
+  at.probabilities = softmax(std::move(scores), kKeysDim);
+  const double dropout = call.number("dropout", 0);
+  at.kept = dropout == 0 ? filled(at.probabilities.shape, 1) : dropout_mask(frame, dropout);
+  return at;
+}
+
+Arrays attention_forward(const Frame& frame) {
+  const Attended at = attend(frame);
+  return {swapped(*frame.call, matmul(at.probabilities * at.kept, at.value))};
+}
+
+Arrays attention_backward(const Frame& frame) {
+  const Call& call = *frame.call;
+  const Attended at = attend(frame);
+  const auto over_shared_heads = [&](int input, const Array& repeated) {
+    Array sums = filled(frame.shape(input));
+    add_along(sums, 3 - sequence_dim(call), at.heads, swapped(call, repeated));
+    return sums;
+  };
+  const Array of_output = swapped(call, frame.gradients[0]);
+  const Array of_scores = softmax_gradient(
+      at.probabilities, matmul(of_output, at.value, false, true) * at.kept, kKeysDim);
+  Arrays gradients = {
+      swapped(call, matmul(of_scores, at.key) * at.scale),
+      over_shared_heads(1, matmul(of_scores, at.query, true, false) * at.scale),
+      over_shared_heads(2, matmul(at.probabilities * at.kept, of_output, true, false))};
+  if (frame.has_input(3)) gradients.push_back(sum_to(of_scores, frame.shape(3)));
+  return gradients;
+}
+
+// Element i of the width pairs with i + width / 2, as in Llama. A `direction` of -1 turns back.
+Array rotated(const Frame& frame, const Array& x, double direction) {
+  const int64_t width = x.shape.back();
+  const int64_t half = width / 2;
+  const double theta = frame.call->number("theta", 10'000);
+  Array speeds = filled({width});
+  Indices partners(width, kOutside);
+  for (int64_t pair = 0; pair < half; ++pair) {
+    const double speed = std::pow(theta, -static_cast<double>(pair) / static_cast<double>(half));
+    speeds.values[pair] = -direction * speed;
+    speeds.values[half + pair] = direction * speed;
+    partners[pair] = half + pair;
+    partners[half + pair] = pair;
+  }
+  Shape positions = frame.shape(1);
+  positions.insert(positions.begin(), 2 - positions.size(), 1);
+  positions.insert(positions.begin() + (3 - sequence_dim(*frame.call)), 1);
+  positions.push_back(1);
+  const Array angles = reshaped(frame.inputs[1], positions) * speeds;
+  return (x * mapped(angles, [](double angle) { return std::cos(angle); })) +
+         (take_along(x, 3, partners) *
+          mapped(angles, [](double angle) { return std::sin(angle); }));
+}
+
+Arrays rotary_forward(const Frame& frame) { return {rotated(frame, frame.inputs[0], 1)}; }
+
+Arrays rotary_backward(const Frame& frame) {
+  return {rotated(frame, frame.gradients[0], -1), filled(frame.shape(1))};
+}
+
+}  // namespace
+
+Kernels attention_kernels() {
+  return {
+      {"attention",
+       {.forward = attention_forward, .backward = attention_backward, .noise = attention_noise}},
+      {"rotary", {rotary_forward, rotary_backward}}};
+}
+
+}  // namespace shardplan::numeric
