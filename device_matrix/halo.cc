@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/errors.h"
+
 namespace shardplan {
 namespace {
 
@@ -35,6 +37,7 @@ std::vector<Halo> halos_of(const WindowedSplit& split) {
   std::vector<Halo> halos(inputs.size());
   std::ranges::transform(inputs, outputs, halos.begin(),
                          std::bind_front(halo_for, std::cref(split)));
+  int64_t transfers = 0;
   for (int position = 0; position < count(halos); ++position) {
     const Range needed = halos[position].needed;
     auto holder = std::ranges::upper_bound(inputs, needed.begin, {}, &Range::end) - inputs.begin();
@@ -42,6 +45,12 @@ std::vector<Halo> halos_of(const WindowedSplit& split) {
       const Range shared = {std::max(needed.begin, inputs[holder].begin),
                             std::min(needed.end, inputs[holder].end)};
       if (holder == position || shared.length() <= 0) continue;
+      if (++transfers > kMaxHaloTransfers) {
+        refuse(
+            "a window that spans {} over {} shards needs more than the limit of {} halo transfers; "
+            "split it less",
+            split.window.span(), halos.size(), kMaxHaloTransfers);
+      }
       halos[position].receives.push_back({holder, shared});
       halos[holder].sends.push_back({position, shared});
     }

@@ -38,7 +38,10 @@ struct Halo {
   bool operator==(const Halo&) const = default;
 };
 
-// For each shard, by its position along the dimension.
+// Enough for the largest device matrix to exchange with both neighbours.
+constexpr int64_t kMaxHaloTransfers = 2 * kMaxDevices;
+
+// For each shard, by its position along the dimension. Throws BadInput past the limit.
 std::vector<Halo> halos_of(const WindowedSplit& split);
 
 // A device's position along a dimension with these cuts.

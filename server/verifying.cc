@@ -65,7 +65,7 @@ v1::Plan parse_plan_file(const std::string& content) {
   const JsonField json = JsonField::parse(content);
   if (!json.find("stages")) refuse("this is not a plan; save one with `shardplan plan -o FILE`");
   // A later version may have any keys, so its number is looked at first.
-  if (const auto version = json.find("format_version")) {
+  if (const auto version = json.find("format_version"); version && !version->is_text()) {
     check_format_version(version->integer(0, std::numeric_limits<int32_t>::max()));
   }
   v1::Plan message;

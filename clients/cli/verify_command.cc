@@ -34,8 +34,8 @@ std::string verification_report(const v1::VerifyResponse& response) {
                    counted(response.groups(), "group"), counted(response.devices(), "device"))}};
   if (response.has_simulation()) add_simulation_rows(response.simulation(), table);
   for (const std::string& note : response.notes()) table.push_back({"Note", note});
-  table.push_back(
-      {"Result", response.valid() ? "valid" : counted(response.faults_size(), "fault")});
+  const char* valid = response.has_simulation() ? "valid" : "valid by the validator alone";
+  table.push_back({"Result", response.valid() ? valid : counted(response.faults_size(), "fault")});
   return table_text(table);
 }
 

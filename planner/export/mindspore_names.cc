@@ -128,6 +128,10 @@ void finish_softmax(const Call& call, Translation& ours) {
   ours.op.attributes["dim"] = axes.front();
 }
 
+void finish_gather(const Call& call, Translation& /*ours*/) {
+  if (call.integer("batch_dims", 0) != 0) call.fail("the attribute batch_dims can only be 0");
+}
+
 // No axis means all.
 void finish_reduce(const Call& call, Translation& ours) {
   if (call.integers("axis", Shape()).empty()) ours.op.attributes.erase("dims");
@@ -212,7 +216,9 @@ std::vector<Spelling> spellings() {
        finish_layer_norm},
       {{"Gather", "GatherV2", "SparseGatherV2"},
        "gather",
-       {{"axis", "dim"}, {"manual_split", "manual_split"}}},
+       {{"axis", "dim"}, {"manual_split", "manual_split"}, {"batch_dims"}},
+       {},
+       finish_gather},
       {{"Transpose"}, "transpose", {{"perm", "order"}, {"input_perm", "order"}}},
       {{"Reshape"}, "reshape", {{"shape", "shape"}}},
       {{"BroadcastTo"}, "expand", {{"shape", "shape"}}},

@@ -64,9 +64,14 @@ class CountReader {
     std::erase_if(possible, [&](int64_t blocks) {
       return !counts_in_dim(single_, single_.rule.inputs[input][dim], blocks);
     });
+    std::string after_window;
+    for (const Slide& slide : single_.rule.slides) {
+      if (single_.rule.inputs[input][dim] != Dim{slide.input}) continue;
+      after_window = fmt::format(", and {} in the output", single_.rule.factors[slide.output].size);
+    }
     call_of(single_).fail(
-        "the strategy has {}, whose length is {}; on {} devices the rule {} allows {}", source,
-        single_.inputs[input].shape[dim], devices_, to_text(single_.rule),
+        "the strategy has {}, whose length is {}{}; on {} devices the rule {} allows {}", source,
+        single_.inputs[input].shape[dim], after_window, devices_, to_text(single_.rule),
         fmt::join(possible, ", "));
   }
 

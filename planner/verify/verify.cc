@@ -4,34 +4,41 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "planner/verify/shrink/shrink.h"
 #include "planner/verify/validate.h"
 
 namespace shardplan {
 namespace {
 
-// A unit of work takes about a nanosecond. Below the first, a plan is simulated as it is. Above the
-// second, even shrunk, it is not at all.
+// A unit of work takes a few nanoseconds at most. Below the first, a plan is simulated as it is.
+// Above the second, even shrunk, it is not at all.
 constexpr double kQuickWork = 2e8;
-constexpr double kMostWork = 5e9;
+constexpr double kMostWork = 2e9;
 constexpr int64_t kMostSimulatedDevices = 64;
+constexpr double kMostSimulatedElements = 4e7;  // as if every device held every tensor whole
 
 bool is_within(const Plan& plan, double work) {
-  return device_count(plan.device_matrix) <= kMostSimulatedDevices && simulation_work(plan) <= work;
+  const int64_t devices = device_count(plan.device_matrix);
+  double elements = 0;
+  for (const Tensor& tensor : plan.graph.tensors)
+    elements += static_cast<double>(product(tensor.shape));
+  return devices <= kMostSimulatedDevices &&
+         elements * static_cast<double>(devices) <= kMostSimulatedElements &&
+         simulation_work(plan) <= work;
 }
 
-int64_t largest_tensor(const Graph& graph) {
-  int64_t largest = 0;
-  for (const Tensor& tensor : graph.tensors) largest = std::max(largest, product(tensor.shape));
-  return largest;
+const Tensor& largest_tensor(const Graph& graph) {
+  return *std::ranges::max_element(graph.tensors, {},
+                                   [](const Tensor& tensor) { return product(tensor.shape); });
 }
 
 std::string what_shrank(const Plan& plan, const Plan& small) {
   return fmt::format(
       "simulated {} of {} blocks, on the mesh {} for {}, with tensors of up to {} elements for {}",
       small.stages.front().blocks.size(), plan.stages.front().blocks.size(),
-      to_text(small.device_matrix), to_text(plan.device_matrix), largest_tensor(small.graph),
-      largest_tensor(plan.graph));
+      to_text(small.device_matrix), to_text(plan.device_matrix),
+      product(largest_tensor(small.graph).shape), product(largest_tensor(plan.graph).shape));
 }
 
 // The first of these that is quick, or else the least work: the plan with fewer repeats; with
@@ -55,8 +62,11 @@ Verification verify(const Plan& plan, uint64_t seed, const std::stop_token& stop
   const bool as_it_is = is_within(plan, kQuickWork);
   const Plan small = as_it_is ? plan : small_version(plan);
   if (!is_within(small, kMostWork)) {
-    verification.notes.emplace_back(
-        "not simulated: its layouts or operators do not let it shrink to what runs in seconds");
+    const Tensor& largest = largest_tensor(small.graph);
+    verification.notes.push_back(fmt::format(
+        "not simulated: it shrinks no further than {} devices, with {} of {}, which would not run "
+        "in seconds",
+        device_count(small.device_matrix), in_quotes(largest.name), shape_text(largest.shape)));
     return verification;
   }
   verification.notes.push_back(as_it_is ? "simulated at full size" : what_shrank(plan, small));

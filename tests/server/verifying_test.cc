@@ -37,7 +37,8 @@ TEST_CASE("a plan's halos are spelt out, and come back the same") {
 
 TEST_CASE("a plan as it was given is valid, and is simulated") {
   const v1::VerifyResponse response = verified(spatial_plan());
-  CHECK(to_vector(response.faults()) == std::vector<std::string>());
+  CAPTURE(to_vector(response.faults()));
+  CHECK(response.faults().empty());
   CHECK(response.valid());
   CHECK(response.simulation().collectives() > 0);
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <numeric>
 
+#include "planner/verify/shrink/linked_lengths.h"
+
 namespace shardplan {
 namespace {
 
@@ -13,68 +15,97 @@ constexpr int64_t kLeastSize = 3;
 // Their whole factors are piece counts, kernels, or tied to attributes.
 constexpr std::array<std::string_view, 4> kRigidKinds = {"split", "concat", "reshape", "conv"};
 
-// Windows whose inputs and outputs are linked to each other.
-struct Chain {
-  std::map<int, int64_t> strides;  // by part: the product of the strides since the chain's start
-  bool rigid = false;
-};
+// Unequal pieces shrink in proportion if that has at most this many terms; otherwise only the
+// largest.
+constexpr int64_t kMostProportionTerms = 64;
+
+void fix(const Parts& parts, PartDemands& demands) {
+  for (const Part& part : parts) demands[part.id].fixed = true;
+}
 
 void add_operator_demands(const Operator& op, const Rule& rule, const std::vector<Parts>& factors,
                           PartDemands& demands) {
   const bool rigid = std::ranges::count(kRigidKinds, op.kind) > 0;
   for (FactorId factor = 0; factor < count(factors); ++factor) {
     if (rule.factors[factor].kind != FactorKind::kWhole) continue;
+    if (rigid || (op.kind == "top_k" && has_factor(rule.outputs[0], factor)))
+      fix(factors[factor], demands);
     for (const Part& part : factors[factor]) {
       PartDemand& demand = demands[part.id];
-      demand.fixed |= rigid || (op.kind == "top_k" && has_factor(rule.outputs[0], factor));
       if (op.kind == "top_k") demand.at_least = std::max(demand.at_least, rule.factors.back().size);
-      if (op.kind == "rotary" && part.size % 2 == 0)
+      if (op.kind == "rotary" && part.size % 2 == 0) {
         demand.multiple_of = std::lcm(demand.multiple_of, 2);
+      }
     }
   }
 }
 
-// Each window continues the chain that holds its input, or starts one.
-void add_to_chains(const Slide& slide, const Parts& input, const Parts& output,
-                   std::vector<Chain>& chains, PartDemands& demands) {
+void link_window(const Slide& slide, const std::vector<Parts>& factors,
+                 std::vector<LinkedLengths>& sets, PartDemands& demands) {
+  const Parts& input = factors[slide.input];
+  const Parts& output = factors[slide.output];
   if (count(input) != 1 || count(output) != 1) {
-    for (const Parts* parts : {&input, &output}) {
-      for (const Part& part : *parts) demands[part.id].fixed = true;
-    }
+    fix(input, demands);
+    fix(output, demands);
     return;
   }
-  const auto holding = [&](const Part& part) {
-    return std::ranges::find_if(chains,
-                                [&](const Chain& one) { return one.strides.contains(part.id); });
-  };
-  if (holding(input[0]) == chains.end()) chains.push_back({{{input[0].id, 1}}});
-  Chain& chain = *holding(input[0]);
-  const int64_t stride = chain.strides.at(input[0].id) * slide.window.stride;
-  if (const auto other = holding(output[0]); other != chains.end()) {
-    const bool agrees = &*other == &chain && chain.strides.at(output[0].id) == stride;
-    if (!agrees) chain.rigid = other->rigid = true;
-  }
-  chain.strides.emplace(output[0].id, stride);
+  link_lengths(sets, {input[0].id, slide.window.stride}, {output[0].id, 1});
   int64_t& least = demands[input[0].id].at_least;
   least = std::max(least, slide.window.span() - std::min<int64_t>(0, slide.window.pad_before));
 }
 
-void shrink_chain(const Chain& chain, const PartSizes& original, PartDemands& demands,
-                  PartSizes& sizes) {
+// The whole factors of a split or concat into unequal pieces: the pieces', and last their total's.
+// Empty for any other operator.
+std::vector<Parts> unequal_pieces(const Operator& op, const Rule& rule,
+                                  const std::vector<Parts>& factors) {
+  std::vector<Parts> lengths;
+  if (op.kind != "split" && op.kind != "concat") return lengths;
+  for (FactorId factor = 0; factor < count(factors); ++factor) {
+    if (rule.factors[factor].kind == FactorKind::kWhole) lengths.push_back(factors[factor]);
+  }
+  if (count(lengths) == 1) return {};  // the number of equal pieces
+  std::ranges::stable_sort(lengths, {}, [](const Parts& parts) { return length_of(parts, {}); });
+  return lengths;
+}
+
+void link_pieces(std::span<const Parts> pieces, const Parts& total,
+                 std::vector<LinkedLengths>& sets, PartDemands& demands) {
+  int64_t common = length_of(total, {});
+  for (const Parts& piece : pieces) common = std::gcd(common, length_of(piece, {}));
+  const auto is_plain = [](const Parts& parts) { return count(parts) == 1; };
+  if (is_plain(total) && std::ranges::all_of(pieces, is_plain) &&
+      total[0].size / common <= kMostProportionTerms) {
+    for (const Parts& piece : pieces) {
+      link_lengths(sets, {total[0].id, total[0].size / common},
+                   {piece[0].id, piece[0].size / common});
+    }
+    return;
+  }
+  for (const Parts& piece : pieces.first(pieces.size() - 1)) fix(piece, demands);
+  if (is_plain(total) && is_plain(pieces.back())) {
+    link_lengths(sets, {total[0].id}, {pieces.back()[0].id});
+  } else {
+    fix(total, demands);
+    fix(pieces.back(), demands);
+  }
+}
+
+// Each length keeps its remainder under every split of it.
+void shrink_together(const LinkedLengths& set, const PartSizes& original, PartDemands& demands,
+                     PartSizes& sizes) {
   int64_t unit = 1;
-  for (const auto& [id, stride] : chain.strides) {
+  for (const auto& [id, rate] : set.rates) {
     int64_t period = demands[id].multiple_of;
     for (const int64_t parts : demands[id].not_multiple_of) period = std::lcm(period, parts);
-    unit = std::lcm(unit, stride * period);
+    unit = std::lcm(unit, period / std::gcd(period, rate));
   }
-  int64_t units = chain.rigid ? 0 : kMaxTensorElements;
-  for (const auto& [id, stride] : chain.strides) {
+  int64_t units = set.rigid ? 0 : kMaxTensorElements;
+  for (const auto& [id, rate] : set.rates) {
     const PartDemand& demand = demands[id];
     const int64_t spare = original.at(id) - std::max(demand.at_least, kLeastSize);
-    units = std::min(units, demand.fixed ? 0 : std::max<int64_t>(spare, 0) / (unit / stride));
+    units = std::min(units, demand.fixed ? 0 : std::max<int64_t>(spare, 0) / rate / unit);
   }
-  for (const auto& [id, stride] : chain.strides)
-    sizes[id] = original.at(id) - (units * (unit / stride));
+  for (const auto& [id, rate] : set.rates) sizes[id] = original.at(id) - (units * unit * rate);
 }
 
 int64_t least_size(int64_t original, const PartDemand& demand) {
@@ -93,13 +124,16 @@ int64_t least_size(int64_t original, const PartDemand& demand) {
 
 PartSizes least_part_sizes(const Graph& graph, std::span<const Rule> rules,
                            const Structure& structure, PartDemands demands) {
-  std::vector<Chain> chains;
+  std::vector<LinkedLengths> sets;
   for (OperatorId op = 0; op < count(rules); ++op) {
     const std::vector<Parts>& factors = structure.factors[op];
-    add_operator_demands(graph.operators[op], rules[op], factors, demands);
-    for (const Slide& slide : rules[op].slides) {
-      add_to_chains(slide, factors[slide.input], factors[slide.output], chains, demands);
+    const std::vector<Parts> pieces = unequal_pieces(graph.operators[op], rules[op], factors);
+    if (pieces.empty()) {
+      add_operator_demands(graph.operators[op], rules[op], factors, demands);
+    } else {
+      link_pieces(std::span(pieces).first(pieces.size() - 1), pieces.back(), sets, demands);
     }
+    for (const Slide& slide : rules[op].slides) link_window(slide, factors, sets, demands);
   }
   PartSizes original;
   for (const auto* table : {&structure.dims, &structure.factors}) {
@@ -111,13 +145,13 @@ PartSizes least_part_sizes(const Graph& graph, std::span<const Rule> rules,
   }
   PartSizes sizes;
   for (const auto& [id, size] : original) sizes[id] = least_size(size, demands[id]);
-  for (const Chain& chain : chains) shrink_chain(chain, original, demands, sizes);
+  for (const LinkedLengths& set : sets) shrink_together(set, original, demands, sizes);
   return sizes;
 }
 
 int64_t length_of(const Parts& parts, const PartSizes& sizes) {
   int64_t length = 1;
-  for (const Part& part : parts) length *= sizes.at(part.id);
+  for (const Part& part : parts) length *= sizes.contains(part.id) ? sizes.at(part.id) : part.size;
   return length;
 }
 

@@ -22,10 +22,12 @@ using PartDemands = std::map<int, PartDemand>;
 using PartSizes = std::map<int, int64_t>;
 
 // Adds the operators' own demands to the layouts'. The lengths on both sides of a window shrink
-// together, by whole strides, so that padding and halos keep their form.
+// together, by whole strides, so that padding and halos keep their form; so do unequal pieces and
+// their total.
 PartSizes least_part_sizes(const Graph& graph, std::span<const Rule> rules,
                            const Structure& structure, PartDemands demands);
 
+// A part that `sizes` lacks has its own.
 int64_t length_of(const Parts& parts, const PartSizes& sizes);
 
 }  // namespace shardplan

@@ -128,9 +128,12 @@ class SizeShrinker {
       return length_of(structure_.factors[id][factor], sizes_);
     };
     if (op.kind == "conv") op.attributes["groups"] = length(rule.inputs[0][1][0]);
-    if (op.kind == "split" &&
-        std::ranges::count(rule.outputs, rule.outputs[0]) == count(rule.outputs)) {
-      op.attributes.erase("lengths");
+    if (op.kind == "split") {
+      const Call call = call_of(plan_.graph, op);
+      Shape lengths;
+      for (const Tensor* piece : call.outputs)
+        lengths.push_back(piece->shape[call.dim(call.integer("dim"))]);
+      op.attributes["lengths"] = lengths;
     }
     if (op.kind == "slice" && rule.slides.empty()) op.attributes = {{"dim", int64_t{0}}};
     if (op.kind == "slice" && !rule.slides.empty()) {

@@ -16,6 +16,7 @@ struct Asked {
   // "[2, 3]: [1, -1] [0] -> [1, 0]"; an operand without a tensor map has its layout.
   std::string maps() const {
     std::vector<int64_t> sizes;
+    sizes.reserve(sharding.matrix.axes.size());
     for (const Axis& axis : sharding.matrix.axes) sizes.push_back(axis.size);
     return shape_text(sizes) + ":" + maps(sharding.inputs) + " ->" + maps(sharding.outputs);
   }

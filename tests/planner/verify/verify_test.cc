@@ -85,6 +85,23 @@ TEST_CASE("shrinking keeps what is uneven uneven, and a fused weight fused") {
   CHECK(stored_layout(small, "transformer.h.11.attn.c_attn.weight") == "_,3.tp");
 }
 
+TEST_CASE("unequal pieces shrink with their total") {
+  const int64_t prefix = GENERATE(1, 512);
+  GraphBuilder builder("pieces");
+  TensorId x = builder.apply("joined", "concat",
+                             {builder.input("prefix", {8, prefix, 4096}, DType::kFloat32),
+                              builder.input("text", {8, 4096, 4096}, DType::kFloat32)},
+                             {{"dim", int64_t{1}}});
+  x = builder.apply("mixed", "linear", {x, builder.parameter("w", {4096, 4096})});
+  const std::vector<TensorId> pieces =
+      builder.add("split", "split", {x}, {"narrow", "wide"},
+                  {{"dim", int64_t{2}}, {"lengths", Shape{1024, 3072}}});
+  const Graph graph = std::move(builder).finish(pieces);
+  const Plan plan = classic_plan(graph, job_on("h100:1x8", 8), {.tp = 2});
+  proven(plan);
+  CHECK(product(tensor_named(shrunk(plan), "w").shape) <= 64);
+}
+
 TEST_CASE("shrinking does not hide a fault") {
   const Pins pins = {.tp = 4, .zero = 3, .sequence_parallel = true};
   const Plan plan = classic_plan(llama({.layers = 8}), job_on("h100:4x8", 64), pins);
