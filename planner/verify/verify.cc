@@ -14,7 +14,7 @@ namespace {
 // A unit of work takes a few nanoseconds at most. Below the first, a plan is simulated as it is.
 // Above the second, even shrunk, it is not at all.
 constexpr double kQuickWork = 2e8;
-constexpr double kMostWork = 2e9;
+constexpr double kMostWork = 1e9;
 constexpr int64_t kMostSimulatedDevices = 64;
 constexpr double kMostSimulatedElements = 4e7;  // as if every device held every tensor whole
 

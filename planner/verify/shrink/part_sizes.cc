@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <optional>
 
 #include "planner/verify/shrink/linked_lengths.h"
 
@@ -28,11 +29,10 @@ void add_operator_demands(const Operator& op, const Rule& rule, const std::vecto
   const bool rigid = std::ranges::count(kRigidKinds, op.kind) > 0;
   for (FactorId factor = 0; factor < count(factors); ++factor) {
     if (rule.factors[factor].kind != FactorKind::kWhole) continue;
-    if (rigid || (op.kind == "top_k" && has_factor(rule.outputs[0], factor)))
-      fix(factors[factor], demands);
+    if (rigid) fix(factors[factor], demands);
     for (const Part& part : factors[factor]) {
       PartDemand& demand = demands[part.id];
-      if (op.kind == "top_k") demand.at_least = std::max(demand.at_least, rule.factors.back().size);
+
       if (op.kind == "rotary" && part.size % 2 == 0) {
         demand.multiple_of = std::lcm(demand.multiple_of, 2);
       }
@@ -51,7 +51,35 @@ void link_window(const Slide& slide, const std::vector<Parts>& factors,
   }
   link_lengths(sets, {input[0].id, slide.window.stride}, {output[0].id, 1});
   int64_t& least = demands[input[0].id].at_least;
-  least = std::max(least, slide.window.span() - std::min<int64_t>(0, slide.window.pad_before));
+  least = std::max(least, slide.window.span());
+}
+
+// A slice or a top-k takes some of a length. Both shrink freely, so long as there is enough to
+// take.
+struct Selection {
+  Parts from;
+  Parts taken;
+  int64_t step = 1;
+};
+
+std::optional<Selection> selection_in(const Operator& op, const Rule& rule,
+                                      const std::vector<Parts>& factors) {
+  if (op.kind == "top_k") {
+    const auto whole = std::ranges::find(rule.factors, FactorKind::kWhole, &Factor::kind);
+    return Selection{factors[whole - rule.factors.begin()], factors.back()};
+  }
+  if (op.kind != "slice" || rule.slides.empty()) return std::nullopt;
+  const Slide& slide = rule.slides.front();
+  return Selection{factors[slide.input], factors[slide.output], slide.window.stride};
+}
+
+// Returns whether it had to.
+bool make_room(const Selection& selection, const PartSizes& sizes, PartDemands& demands) {
+  const int64_t needed = ((length_of(selection.taken, sizes) - 1) * selection.step) + 1;
+  if (length_of(selection.from, sizes) >= needed) return false;
+  const int part = selection.from.front().id;
+  demands[part].at_least = ceil_div(needed, length_of(selection.from, sizes) / sizes.at(part));
+  return true;
 }
 
 // The whole factors of a split or concat into unequal pieces: the pieces', and last their total's.
@@ -108,6 +136,18 @@ void shrink_together(const LinkedLengths& set, const PartSizes& original, PartDe
   for (const auto& [id, rate] : set.rates) sizes[id] = original.at(id) - (units * unit * rate);
 }
 
+PartSizes sizes_in(const Structure& structure) {
+  PartSizes sizes;
+  for (const auto* table : {&structure.dims, &structure.factors}) {
+    for (const std::vector<Parts>& lengths : *table) {
+      for (const Parts& parts : lengths) {
+        for (const Part& part : parts) sizes[part.id] = part.size;
+      }
+    }
+  }
+  return sizes;
+}
+
 int64_t least_size(int64_t original, const PartDemand& demand) {
   if (demand.fixed) return original;
   const int64_t least = std::max(demand.at_least, std::min(original, kLeastSize));
@@ -125,6 +165,7 @@ int64_t least_size(int64_t original, const PartDemand& demand) {
 PartSizes least_part_sizes(const Graph& graph, std::span<const Rule> rules,
                            const Structure& structure, PartDemands demands) {
   std::vector<LinkedLengths> sets;
+  std::vector<Selection> selections;
   for (OperatorId op = 0; op < count(rules); ++op) {
     const std::vector<Parts>& factors = structure.factors[op];
     const std::vector<Parts> pieces = unequal_pieces(graph.operators[op], rules[op], factors);
@@ -133,19 +174,23 @@ PartSizes least_part_sizes(const Graph& graph, std::span<const Rule> rules,
     } else {
       link_pieces(std::span(pieces).first(pieces.size() - 1), pieces.back(), sets, demands);
     }
+    if (std::optional<Selection> selection =
+            selection_in(graph.operators[op], rules[op], factors)) {
+      selections.push_back(std::move(*selection));
+      continue;
+    }
     for (const Slide& slide : rules[op].slides) link_window(slide, factors, sets, demands);
   }
-  PartSizes original;
-  for (const auto* table : {&structure.dims, &structure.factors}) {
-    for (const std::vector<Parts>& lengths : *table) {
-      for (const Parts& parts : lengths) {
-        for (const Part& part : parts) original[part.id] = part.size;
-      }
-    }
-  }
+  const PartSizes original = sizes_in(structure);
   PartSizes sizes;
-  for (const auto& [id, size] : original) sizes[id] = least_size(size, demands[id]);
-  for (const LinkedLengths& set : sets) shrink_together(set, original, demands, sizes);
+  // Each round makes room for one more selection in a row.
+  for (int round = 0, short_of_room = 1; short_of_room > 0 && round <= count(selections); ++round) {
+    for (const auto& [id, size] : original) sizes[id] = least_size(size, demands[id]);
+    for (const LinkedLengths& set : sets) shrink_together(set, original, demands, sizes);
+    short_of_room = 0;
+    for (const Selection& selection : selections)
+      short_of_room += make_room(selection, sizes, demands) ? 1 : 0;
+  }
   return sizes;
 }
 

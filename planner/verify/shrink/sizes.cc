@@ -138,10 +138,12 @@ class SizeShrinker {
     if (op.kind == "slice" && rule.slides.empty()) op.attributes = {{"dim", int64_t{0}}};
     if (op.kind == "slice" && !rule.slides.empty()) {
       const Slide& slide = rule.slides.front();
-      const int64_t start = -slide.window.pad_before;
+      const int64_t reach = ((length(slide.output) - 1) * slide.window.stride) + 1;
+      const int64_t start = std::min(-slide.window.pad_before, length(slide.input) - reach);
       op.attributes["start"] = start;
-      op.attributes["end"] = start + ((length(slide.output) - 1) * slide.window.stride) + 1;
+      op.attributes["end"] = start + reach;
     }
+    if (op.kind == "top_k") op.attributes["k"] = length(count(rule.factors) - 1);
     if (op.kind == "attention" && op.attributes.contains("window")) {
       op.attributes["window"] = int64_t{2};
     }
@@ -157,6 +159,7 @@ class SizeShrinker {
       }
     }
     for (HaloExchange& halo : instruction.halos) {
+      if (call.op.kind == "slice") halo.split.window.pad_before = -call.integer("start");
       halo.split.input_length = call.shape(0)[halo.dim];
       halo.split.output_length = call.outputs[0]->shape[halo.dim];
       halo.split.cuts = block.uses[instruction.inputs[0].use].layout.dims[halo.dim];

@@ -155,6 +155,7 @@ class Executor {
       inputs.push_back(&shared.value);
     }
     std::vector<std::vector<Region>> outputs;
+    outputs.reserve(instruction.outputs.size());
     for (const Layout& layout : instruction.outputs) {
       outputs.push_back(regions(op.outputs[outputs.size()], layout));
     }

@@ -150,7 +150,7 @@ TEST_CASE("kernels of one element") {
   expect_curve("rsqrt", {4, 0}, {0.5, 1});
   expect_curve("sin", {0, pi / 6}, {0, 0.5});
   expect_curve("cos", {0, pi / 3}, {1, 0.5});
-  expect_curve("tanh", {std::log(2)}, {0.6});
+  expect_curve("tanh", {std::numbers::ln2}, {0.6});
   expect_curve("sigmoid", {0, std::log(3)}, {0.5, 0.75});
   expect_curve("silu", {std::log(3)}, {0.75 * std::log(3)});
   expect_curve("relu", {-1, 2}, {0, 2});
@@ -213,7 +213,7 @@ TEST_CASE("kernels that normalize") {
                {0.25, 0.5, 0.75, 0.5});
   expect_gives({"log_softmax", {real({2})}}, {{0, ln3}}, {std::log(0.25), std::log(0.75)});
   expect_gives({"cross_entropy", {real({3, 2}), ids({3})}}, {{0, ln3, 9, 1, 5, 5}, {0, -100, 1}},
-               {(std::log(4) + std::log(2)) / 2});
+               {(std::log(4) + std::numbers::ln2) / 2});
 }
 
 TEST_CASE("kernels that reduce") {

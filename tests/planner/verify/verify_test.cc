@@ -14,7 +14,8 @@ namespace {
 Verification proven(const Plan& plan) {
   const Verification verification = verify(plan, 1);
   CAPTURE(to_text(plan.device_matrix), verification.notes);
-  CHECK(verification.faults == std::vector<std::string>{});
+  CAPTURE(verification.faults);
+  CHECK(verification.faults.empty());
   CHECK(verification.simulation.has_value());
   return verification;
 }
@@ -100,6 +101,21 @@ TEST_CASE("unequal pieces shrink with their total") {
   const Plan plan = classic_plan(graph, job_on("h100:1x8", 8), {.tp = 2});
   proven(plan);
   CHECK(product(tensor_named(shrunk(plan), "w").shape) <= 64);
+}
+
+TEST_CASE("slices and a top-k shrink, with enough left to take") {
+  GraphBuilder builder("selections");
+  TensorId x = builder.input("x", {12, 2048, 768}, DType::kFloat32);
+  x = builder.apply("wide", "linear", {x, builder.parameter("w", {1000, 768})});
+  x = builder.apply("tail", "slice", {x}, {{"dim", int64_t{1}}, {"start", int64_t{327}}});
+  x = builder.apply("thinned", "slice", {x},
+                    {{"dim", int64_t{1}}, {"start", int64_t{9}}, {"step", int64_t{2}}});
+  x = builder.add("top", "top_k", {x}, {"top", "places"}, {{"k", int64_t{500}}}).front();
+  const TensorId loss = builder.apply("loss", "mean", {builder.apply("act", "tanh", {x})});
+  const Graph graph = std::move(builder).finish({loss});
+  const Plan plan = sample_plan(graph, job_on("h100:3x8", 12), {}, GENERATE(range(0, 12)));
+  proven(plan);
+  CHECK(product(tensor_named(shrunk(plan), "w").shape) <= 200);
 }
 
 TEST_CASE("shrinking does not hide a fault") {

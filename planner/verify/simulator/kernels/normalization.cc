@@ -13,7 +13,8 @@ struct Normalized {
 
 Normalized normalized(const Frame& frame, Array centred, Array variance) {
   const double epsilon = frame.call->number("epsilon", 1e-5);
-  Array scale = mapped(std::move(variance), [&](double x) { return 1 / std::sqrt(x + epsilon); });
+  const Array scale =
+      mapped(std::move(variance), [&](double x) { return 1 / std::sqrt(x + epsilon); });
   return {std::move(centred) * scale, scale};
 }
 
@@ -56,8 +57,9 @@ LocalKernel row_norm_kernel(bool centres) {
             const Shape features = {frame.shape(0).back()};
             const auto [values, scale] = normalize_rows(frame);
             const Array gradient = weighted(frame, frame.gradients[0], features);
-            Array of_x = (centre(gradient) - (values * row_mean(gradient * values))) * scale;
-            return with_affine_gradients(frame, std::move(of_x), values, features);
+            return with_affine_gradients(
+                frame, (centre(gradient) - (values * row_mean(gradient * values))) * scale, values,
+                features);
           }};
 }
 

@@ -28,14 +28,14 @@ LocalKernel summing_kernel(bool averages) {
     const int64_t terms = product(call.shape(0)) / product(reduced_shape(call, call.shape(0)));
     return averages ? static_cast<double>(terms) : 1;
   };
-  return {[divisor](const Frame& frame) {
-            Array sums = sum_to(frame.inputs[0], reduced_shape(frame)) / divisor(*frame.call);
-            return Arrays{reshaped(std::move(sums), frame.output_shape())};
-          },
-          [divisor](const Frame& frame) {
-            Array each = reduced_gradient(frame) / divisor(*frame.call);
-            return Arrays{broadcast_to(std::move(each), frame.shape(0))};
-          }};
+  return {
+      [divisor](const Frame& frame) {
+        return Arrays{reshaped(sum_to(frame.inputs[0], reduced_shape(frame)) / divisor(*frame.call),
+                               frame.output_shape())};
+      },
+      [divisor](const Frame& frame) {
+        return Arrays{broadcast_to(reduced_gradient(frame) / divisor(*frame.call), frame.shape(0))};
+      }};
 }
 
 Array local_maximum(const Frame& frame) { return max_to(frame.inputs[0], reduced_shape(frame)); }

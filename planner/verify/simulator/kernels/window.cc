@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "planner/verify/simulator/kernels/kernel.h"
 
@@ -96,9 +97,10 @@ double pad_value(const Call& call) { return call.number("value", 0); }
 // A slice and a pad are averages over windows of one element.
 LocalKernel averaging_kernel(Windows (*windows_of)(const Call&)) {
   const auto area = [windows_of](const Call& call) {
-    int64_t elements = 1;
-    for (const Window& window : windows_of(call)) elements *= window.kernel;
-    return static_cast<double>(elements);
+    const Windows windows = windows_of(call);
+    return std::transform_reduce(
+        windows.begin(), windows.end(), 1.0, std::multiplies(),
+        [](const Window& window) { return static_cast<double>(window.kernel); });
   };
   return {.forward =
               [=](const Frame& frame) {
@@ -153,7 +155,8 @@ ConvProduct conv_product(const Frame& frame) {
   const int64_t depth = lengths[1] == 0 ? 0 : weight[1] * weight[2];
   ConvProduct conv = {taps_of(frame, conv_windows(*frame.call), lengths), {0, 2}};
   for (int dim = 0; dim < count(lengths); ++dim) conv.order.push_back((2 * dim) + 1);
-  for (int dim = kFirstSpatialDim; dim < count(lengths); ++dim) conv.order.push_back(2 * dim);
+  for (int dim = kFirstSpatialDim; dim < count(lengths); ++dim)
+    conv.order.push_back(int64_t{2} * dim);
   conv.patches = transposed(unfolded(frame, conv.taps, 0), conv.order);
   conv.columns = reshaped(conv.patches, {lengths[0], groups, depth, around(lengths, 1)[2]});
   conv.filters = reshaped(frame.inputs[1], {groups, weight[0] / groups, depth});
