@@ -1,0 +1,18 @@
+"""The client of shardplan, the auto-parallel sharding planner.
+
+The API's messages are in `shardplan.v1`, a module for each proto file.
+"""
+
+from shardplan.client import Client
+from shardplan.errors import BadInputError, NoSolutionError, ShardplanError, UnreachableError
+from shardplan.plan_request import PlanOptions, plan_request
+
+__all__ = [
+    "BadInputError",
+    "Client",
+    "NoSolutionError",
+    "PlanOptions",
+    "ShardplanError",
+    "UnreachableError",
+    "plan_request",
+]

@@ -1,0 +1,144 @@
+"""A method for each call of the planner."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Self, TypeVar, Unpack
+
+import grpc
+from google.protobuf.message import Message
+
+from shardplan.errors import ShardplanError, error_for
+from shardplan.plan_request import AnyPath, PlanOptions, plan_request, read_file
+from shardplan.private_server import PrivateServer
+from shardplan.v1.cluster_pb2 import Cluster
+from shardplan.v1.graph_pb2 import Graph
+from shardplan.v1.groups_pb2 import (
+    BatchGroupsRequest,
+    BatchGroupsResponse,
+    GroupsRequest,
+    GroupsResponse,
+)
+from shardplan.v1.operator_pb2 import OperatorRequest, OperatorResponse
+from shardplan.v1.plan_pb2 import Plan
+from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
+from shardplan.v1.reshard_pb2 import ReshardRequest, ReshardResponse
+from shardplan.v1.verify_pb2 import VerifyRequest, VerifyResponse
+
+Response = TypeVar("Response", bound=Message)
+
+SERVICE = "/shardplan.v1.Planner/"
+POLL_SECONDS = 0.1
+CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),  # plans outgrow the default of 4 MiB
+    # By default gRPC backs off to two minutes, and would miss a sidecar that has just come up.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.enable_http_proxy", 0),
+]
+
+
+class Client:
+    """A connection to a planner. It is safe to share between threads.
+
+    `server` is HOST:PORT or unix:PATH, and by default SHARDPLAN_SERVER. With neither, the client
+    starts a server of its own. Each call waits up to `wait_seconds` for a server that is
+    starting or restarting, and then as long as its answer takes.
+    """
+
+    def __init__(self, server: str | None = None, *, wait_seconds: float = 60) -> None:
+        server = server or os.environ.get("SHARDPLAN_SERVER")
+        self._private: PrivateServer | None = None
+        if not server:
+            self._private = PrivateServer()
+            server = self._private.address
+        self.address = server
+        self._wait_seconds = wait_seconds
+        self._channel = grpc.insecure_channel(server, CHANNEL_OPTIONS)
+
+    def close(self) -> None:
+        self._channel.close()
+        if self._private:
+            self._private.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def plan(
+        self,
+        model: AnyPath | Graph,
+        cluster: AnyPath | Cluster,
+        *,
+        on_progress: Callable[[Progress], None] | None = None,
+        **options: Unpack[PlanOptions],
+    ) -> Plan:
+        """The fastest plan found that fits in memory and keeps the pins."""
+        request = plan_request(model, cluster, **options)
+        if on_progress is None:
+            return self._call("Plan", request, Plan)
+        return self._patiently(lambda: self._plan_with_progress(request, on_progress))
+
+    def estimate(
+        self, model: AnyPath | Graph, cluster: AnyPath | Cluster, **options: Unpack[PlanOptions]
+    ) -> Plan:
+        """The classic layout with the pinned degrees, whether or not it fits."""
+        return self._call("Estimate", plan_request(model, cluster, **options), Plan)
+
+    def verify(self, plan: Plan | AnyPath, *, seed: int = 0) -> VerifyResponse:
+        """Validates and simulates a plan or a saved one. Faults are in the answer, not raised."""
+        if isinstance(plan, Plan):
+            request = VerifyRequest(plan=plan, seed=seed)
+        else:
+            request = VerifyRequest(file=read_file(plan), seed=seed)
+        return self._call("Verify", request, VerifyResponse)
+
+    def groups(self, request: GroupsRequest) -> GroupsResponse:
+        return self._call("Groups", request, GroupsResponse)
+
+    def batch_groups(self, request: BatchGroupsRequest) -> BatchGroupsResponse:
+        return self._call("BatchGroups", request, BatchGroupsResponse)
+
+    def operator(self, request: OperatorRequest) -> OperatorResponse:
+        return self._call("Operator", request, OperatorResponse)
+
+    def reshard(self, request: ReshardRequest) -> ReshardResponse:
+        return self._call("Reshard", request, ReshardResponse)
+
+    def _call(self, method: str, request: Message, response: type[Response]) -> Response:
+        call = self._channel.unary_unary(
+            SERVICE + method, type(request).SerializeToString, response.FromString
+        )
+        return self._patiently(lambda: call(request))
+
+    def _plan_with_progress(
+        self, request: PlanRequest, on_progress: Callable[[Progress], None]
+    ) -> Plan:
+        call = self._channel.unary_stream(
+            SERVICE + "PlanWithProgress", PlanRequest.SerializeToString, PlanUpdate.FromString
+        )
+        updates = call(request)
+        try:
+            for update in updates:
+                if update.HasField("plan"):
+                    return update.plan
+                on_progress(update.progress)
+        finally:
+            updates.cancel()  # stops the search if the callback raised
+        raise ShardplanError(f"the server at {self.address} sent no plan")
+
+    def _patiently(self, attempt: Callable[[], Response]) -> Response:
+        """Tries again while the server is away. It keeps no state, so any call may repeat."""
+        deadline = None
+        while True:
+            try:
+                return attempt()
+            except grpc.RpcError as failure:
+                deadline = deadline or time.monotonic() + self._wait_seconds
+                if self._private:
+                    self._private.check_running()
+                if failure.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() >= deadline:
+                    raise error_for(failure, self.address) from None
+            time.sleep(POLL_SECONDS)
