@@ -7,9 +7,9 @@
 namespace shardplan {
 namespace {
 
-using Indices = std::set<int64_t>;
+using InputSet = std::set<int64_t>;
 
-void insert_range(Indices& indices, Range range) {
+void insert_range(InputSet& indices, Range range) {
   for (int64_t index = range.begin; index < range.end; ++index) indices.insert(index);
 }
 
@@ -24,9 +24,9 @@ WindowedSplit draw_windowed_split() {
 }
 
 // By sliding the window over each output.
-Indices inputs_read(const WindowedSplit& split, Range output) {
+InputSet inputs_read(const WindowedSplit& split, Range output) {
   const Window& window = split.window;
-  Indices read;
+  InputSet read;
   for (int64_t index = output.begin; index < output.end; ++index) {
     for (int64_t tap = 0; tap < window.kernel; ++tap) {
       const int64_t input = (index * window.stride) - window.pad_before + (tap * window.dilation);
@@ -42,7 +42,7 @@ TEST_CASE("Every shard gets all that its windows read, from shards that hold and
     const std::vector<Halo> halos = halos_of(split);
     for (int position = 0; position < count(halos); ++position) {
       const Halo& halo = halos[position];
-      Indices available;
+      InputSet available;
       insert_range(available, halo.held);
       for (const HaloTransfer& received : halo.receives) {
         const Halo& sender = halos[received.position];
