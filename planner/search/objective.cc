@@ -96,9 +96,12 @@ class ProblemWriter {
     solver::Problem problem = {.usage_limit = objective_.usage_limit};
     problem.nodes.reserve(space_.nodes.size());
     problem.edges.reserve(space_.edges.size());
+    problem.tables.reserve(space_.edges.size());
     for (int node = 0; node < count(space_.nodes); ++node)
       problem.nodes.push_back(write_node(node));
-    for (const SpaceEdge& edge : space_.edges) problem.edges.push_back(write_edge(edge));
+    for (const SpaceEdge& edge : space_.edges) {
+      solver::add_edge(problem, edge.from, edge.to, write_table(edge));
+    }
     return problem;
   }
 
@@ -132,13 +135,13 @@ class ProblemWriter {
     return written;
   }
 
-  solver::Edge write_edge(const SpaceEdge& edge) const {
+  std::vector<solver::Cost> write_table(const SpaceEdge& edge) const {
     const size_t columns = space_.nodes[edge.to].prices.size();
-    solver::Edge written = {edge.from, edge.to};
-    written.costs.reserve(allowed_[edge.from].size() * allowed_[edge.to].size());
+    std::vector<solver::Cost> written;
+    written.reserve(allowed_[edge.from].size() * allowed_[edge.to].size());
     for (const int row : allowed_[edge.from]) {
       for (const int column : allowed_[edge.to]) {
-        written.costs.push_back(cost_of(edge.prices[(row * columns) + column], 0));
+        written.push_back(cost_of(edge.prices[(row * columns) + column], 0));
       }
     }
     return written;

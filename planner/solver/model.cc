@@ -16,7 +16,9 @@ Model view_costs(const Problem& problem) {
   model.costs.reserve(problem.nodes.size());
   for (const Node& node : problem.nodes) model.costs.emplace_back(node.costs);
   model.links.reserve(problem.edges.size());
-  for (const Edge& edge : problem.edges) model.links.push_back({edge.from, edge.to, edge.costs});
+  for (const auto [from, to, table] : problem.edges) {
+    model.links.push_back({from, to, problem.tables[table]});
+  }
   return model;
 }
 

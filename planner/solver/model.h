@@ -14,9 +14,6 @@
 
 namespace shardplan::solver {
 
-// Holds a product of two int64_t, or any sum of them.
-__extension__ using Wide = __int128;
-
 // One option per variable.
 using Choices = std::vector<int>;
 

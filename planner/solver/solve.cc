@@ -49,6 +49,7 @@ Solution solve(const Problem& problem, const Options& options) {
     solution.choices = restore(*reduced, progress.choices());
     solution.cost = progress.cost();
     solution.peak_usage = peak_usage(problem, solution.choices);
+    if (options.on_progress) options.on_progress(solution);
   }
   return solution;
 }

@@ -1,7 +1,10 @@
 // The solver's one entry point. docs/solver.md gives the method and its limits.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <stop_token>
 #include <vector>
 
@@ -19,31 +22,51 @@ struct Reductions {
   bool time_points = true;      // check memory only where the limit can bind
 };
 
-struct Options {
-  // Counted in table entries visited, not in seconds, so that an answer is the same on any machine.
-  // The cheapest and the leanest assignment are tried whatever the budget.
-  int64_t work_budget = 200'000'000;
-  // Stop once the cost is proven within this fraction of the least.
-  double tolerated_gap = 0;
-  std::stop_token stop;
-  Reductions reductions;
-  // The most entries that one step of elimination may range over; larger steps are approximated.
-  int64_t table_limit = int64_t{1} << 22;
-};
-
 enum class Outcome : uint8_t {
   kOptimal,     // cost == lower_bound
-  kFeasible,    // the budget or the tolerated gap ended the search
+  kFeasible,    // the budget, the deadline or the tolerated gap ended the search
   kInfeasible,  // proven: every choice is forbidden or over the limit
-  kUnknown,     // the budget ended before any answer
+  kUnknown,     // the search ended before any answer
 };
 
 struct Solution {
   Outcome outcome = Outcome::kUnknown;
   std::vector<int> choices;  // one option per node; empty without an answer
-  Cost cost = 0;
-  Cost lower_bound = 0;
-  int64_t peak_usage = 0;  // saturates at the largest int64_t
+  Wide cost = 0;
+  Wide lower_bound = 0;
+  int64_t peak_usage = 0;         // saturates at the largest int64_t
+  int64_t forbidden_entries = 0;  // among those chosen; only ever as a last resort
+  int64_t work = 0;
+  bool out_of_time = false;  // the deadline ended the search, so another run may differ
+};
+
+// Work is counted in table entries visited, or their like, and not in seconds. A core does about a
+// thousand million a second.
+constexpr int64_t kDefaultWork = 10'000'000'000;
+constexpr int64_t kUnlimitedWork = int64_t{1} << 60;
+
+struct Options {
+  // The same problem and options give the same answer on any machine, unless the deadline comes.
+  int64_t work_budget = kDefaultWork;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  // Stop once the cost is proven within this fraction of the least.
+  double tolerated_gap = 0;
+  // Where nothing else fits, choose forbidden entries and count them at their value, as the contest
+  // does. Then there is always an answer, or else NoSolution says where memory is short.
+  bool last_resort = false;
+
+  // So many searches run side by side and share what they find. Both change the answer.
+  int searches = 2;
+  uint64_t seed = 0;
+  int threads = 1;  // 0: one per core. Never changes the answer; more than `searches` gain nothing.
+
+  std::stop_token stop;
+  // Gets the first answer, then better answers and bounds. From any thread, one call at a time.
+  std::function<void(const Solution&)> on_progress;
+
+  Reductions reductions;
+  // The most entries that one step of elimination may range over.
+  int64_t table_limit = int64_t{1} << 22;
 };
 
 // Throws BadInput for a malformed problem, and Cancelled once `options.stop` is requested.

@@ -28,19 +28,25 @@ void validate_node(const Node& node, int index) {
   }
 }
 
-void validate_edge(const Edge& edge, int index, const std::vector<Node>& nodes) {
+void validate_edge(const Edge& edge, int index, const Problem& problem) {
+  const std::vector<Node>& nodes = problem.nodes;
   for (const int end : {edge.from, edge.to}) {
     if (end < 0 || end >= count(nodes)) {
       refuse("edge {} joins node {}, but there are {} nodes", index, end, nodes.size());
     }
   }
+  if (edge.table < 0 || edge.table >= count(problem.tables)) {
+    refuse("edge {} has table {}, but there are {} tables", index, edge.table,
+           problem.tables.size());
+  }
+  const std::vector<Cost>& costs = problem.tables[edge.table];
   const size_t rows = nodes[edge.from].costs.size();
   const size_t columns = nodes[edge.to].costs.size();
-  if (edge.costs.size() != rows * columns) {
-    refuse("edge {} has {} costs, but nodes {} and {} need {} x {}", index, edge.costs.size(),
-           edge.from, edge.to, rows, columns);
+  if (costs.size() != rows * columns) {
+    refuse("edge {} has {} costs, but nodes {} and {} need {} x {}", index, costs.size(), edge.from,
+           edge.to, rows, columns);
   }
-  if (has_negative(edge.costs)) refuse("edge {} has a negative cost", index);
+  if (has_negative(costs)) refuse("edge {} has a negative cost", index);
 }
 
 void validate_options(const Options& options) {
@@ -66,8 +72,8 @@ void validate(const Problem& problem, const Options& options) {
     entries += problem.nodes[index].costs.size();
   }
   for (int index = 0; index < count(problem.edges); ++index) {
-    validate_edge(problem.edges[index], index, problem.nodes);
-    entries += problem.edges[index].costs.size();
+    validate_edge(problem.edges[index], index, problem);
+    entries += problem.tables[problem.edges[index].table].size();
   }
   if (entries > kMostEntries) {
     refuse("the problem has {} costs; the solver takes at most {}", entries, kMostEntries);

@@ -22,20 +22,21 @@ void forbid_some(Dice& dice, int odds, std::vector<Cost>& costs) {
 }
 
 // Any two nodes, even one twice. Some tables allow one column per row, some most, some all.
-Edge small_edge(Dice& dice, const std::vector<Node>& nodes, int64_t cost_range) {
-  Edge edge{dice.between(0, count(nodes) - 1), dice.between(0, count(nodes) - 1)};
+void add_small_edge(Dice& dice, Problem& problem, int64_t cost_range) {
+  const std::vector<Node>& nodes = problem.nodes;
+  const Edge edge{dice.between(0, count(nodes) - 1), dice.between(0, count(nodes) - 1)};
   const int rows = count(nodes[edge.from].costs);
   const int columns = count(nodes[edge.to].costs);
-  edge.costs = dice.several_below(rows * columns, cost_range);
+  std::vector<Cost> costs = dice.several_below(rows * columns, cost_range);
   if (edge.from != edge.to && dice.one_in(6)) {
     const int shift = dice.between(0, columns - 1);
     for (int at = 0; at < rows * columns; ++at) {
-      if (at % columns != ((at / columns) + shift) % columns) edge.costs[at] = kForbidden;
+      if (at % columns != ((at / columns) + shift) % columns) costs[at] = kForbidden;
     }
   } else if (dice.one_in(3)) {
-    forbid_some(dice, 5, edge.costs);
+    forbid_some(dice, 5, costs);
   }
-  return edge;
+  add_edge(problem, edge.from, edge.to, costs);
 }
 
 Problem small_problem(uint64_t seed) {
@@ -56,7 +57,7 @@ Problem small_problem(uint64_t seed) {
     some_choices.push_back(dice.between(0, options - 1));
   }
   for (int left = dice.between(0, 2 * count(problem.nodes)); left > 0; --left) {
-    problem.edges.push_back(small_edge(dice, problem.nodes, cost_range));
+    add_small_edge(dice, problem, cost_range);
   }
   if (!dice.one_in(5)) {
     const Total limit = peak_of(problem, some_choices) - dice.below(2);

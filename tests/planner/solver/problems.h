@@ -36,8 +36,8 @@ inline Total cost_of(const Problem& problem, const std::vector<int>& choices) {
   Total cost = 0;
   for (int node = 0; node < count(choices); ++node)
     cost += problem.nodes[node].costs[choices[node]];
-  for (const auto& [from, to, costs] : problem.edges) {
-    cost += costs[(choices[from] * count(problem.nodes[to].costs)) + choices[to]];
+  for (const auto& [from, to, table] : problem.edges) {
+    cost += problem.tables[table][(choices[from] * count(problem.nodes[to].costs)) + choices[to]];
   }
   return cost;
 }

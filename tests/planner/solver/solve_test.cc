@@ -15,7 +15,8 @@ namespace {
 // Each node is cheap and large, or dear and small; the edge charges 1 if they differ.
 Problem two_nodes() {
   return {.nodes = {{{0, 10}, {8, 2}, {0, 2}}, {{0, 20}, {8, 2}, {1, 3}}},
-          .edges = {{0, 1, {0, 1, 1, 0}}}};
+          .edges = {{0, 1, 0}},
+          .tables = {{0, 1, 1, 0}}};
 }
 
 constexpr int kChainOptions = 4;
@@ -26,8 +27,7 @@ Problem chain_with_skips(int nodes, int reach) {
   Dice dice(nodes);
   Problem problem;
   const auto join = [&](int from, int to) {
-    problem.edges.push_back(
-        {from, to, dice.several_below(kChainOptions * kChainOptions, kChainRange)});
+    add_edge(problem, from, to, dice.several_below(kChainOptions * kChainOptions, kChainRange));
   };
   for (int node = 0; node < nodes; ++node) {
     problem.nodes.push_back({dice.several_below(kChainOptions, kChainRange),
@@ -190,8 +190,8 @@ TEST_CASE("a malformed node is refused by number") {
 TEST_CASE("a malformed edge is refused by number") {
   CHECK_THAT(refusal([](Problem& p) { p.edges[0].to = 2; }), mentions("edge 0 joins node 2"));
   CHECK_THAT(refusal([](Problem& p) { p.edges[0].from = -1; }), mentions("edge 0 joins node -1"));
-  CHECK_THAT(refusal([](Problem& p) { p.edges[0].costs.pop_back(); }), mentions("need 2 x 2"));
-  CHECK_THAT(refusal([](Problem& p) { p.edges[0].costs[3] = -1; }),
+  CHECK_THAT(refusal([](Problem& p) { p.tables[0].pop_back(); }), mentions("need 2 x 2"));
+  CHECK_THAT(refusal([](Problem& p) { p.tables[0][3] = -1; }),
              mentions("edge 0 has a negative cost"));
 }
 
