@@ -15,13 +15,15 @@ find_package(Eigen3 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(simdjson CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 
 include(cmake/rooms.cmake)
 
 # The core, top to bottom. It links neither gRPC nor protobuf.
 add_room(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 add_room(device_matrix USES room::base)
-add_room(planner/solver USES room::base PRIVATE hwy::hwy)
+add_room(planner/solver USES room::base PRIVATE hwy::hwy simdjson::simdjson ZLIB::ZLIB)
 add_room(planner/graph USES room::base)
 add_room(planner/rules USES room::graph)
 add_room(planner/canonical USES room::rules)
