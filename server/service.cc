@@ -11,6 +11,7 @@
 #include "server/operator_queries.h"
 #include "server/planning.h"
 #include "server/reshard_queries.h"
+#include "server/solving.h"
 #include "server/verifying.h"
 #include "server/worker_pool.h"
 #include "shardplan/v1/service.grpc.pb.h"
@@ -98,16 +99,24 @@ class Pooled : public Reactor {
   std::stop_source stop_;
 };
 
-// gRPC allows one write at a time. Rather than wait for a slow reader, this drops its progress.
-class PlanStream final : public Pooled<grpc::ServerWriteReactor<v1::PlanUpdate>> {
+// gRPC allows one write at a time. Rather than wait for a slow reader or queue up behind it, this
+// keeps only the newest report. The last update makes any report that still waits needless.
+template <typename Update>
+class ProgressStream final : public Pooled<grpc::ServerWriteReactor<Update>> {
  public:
-  void report(const v1::Progress& progress) {
-    if (const std::lock_guard lock(mutex_); std::exchange(writing_, true)) return;
-    *progress_.mutable_progress() = progress;
-    StartWrite(&progress_);
+  template <typename Progress>
+  void report(Progress progress) {
+    Update update;
+    *update.mutable_progress() = std::move(progress);
+    if (const std::lock_guard lock(mutex_); std::exchange(writing_, true)) {
+      waiting_report_ = std::move(update);
+      return;
+    }
+    send_report(std::move(update));
   }
 
-  void set_plan(v1::Plan plan) { *last_.mutable_plan() = std::move(plan); }
+  // Sent when the work ends well.
+  Update& last() { return last_; }
 
  private:
   void finish(const grpc::Status& status) override {
@@ -118,24 +127,42 @@ class PlanStream final : public Pooled<grpc::ServerWriteReactor<v1::PlanUpdate>>
     send_last(status);
   }
 
-  void OnWriteDone(bool /*ok*/) override {
+  void OnWriteDone(bool ok) override {
     std::unique_lock lock(mutex_);
-    writing_ = false;
     const std::optional<grpc::Status> status = waiting_status_;
+    std::optional<Update> report = std::exchange(waiting_report_, std::nullopt);
+    if (status || !ok) report.reset();
+    writing_ = report.has_value();
     lock.unlock();
-    if (status) send_last(*status);
+    if (report) {
+      send_report(std::move(*report));
+    } else if (status) {
+      send_last(*status);
+    }
+  }
+
+  void send_report(Update update) {
+    report_ = std::move(update);
+    this->StartWrite(&report_);
   }
 
   void send_last(const grpc::Status& status) {
-    status.ok() ? StartWriteAndFinish(&last_, {}, status) : Finish(status);
+    status.ok() ? this->StartWriteAndFinish(&last_, {}, status) : this->Finish(status);
   }
 
-  v1::PlanUpdate progress_;
-  v1::PlanUpdate last_;
-  std::mutex mutex_;  // guards the two below
+  Update report_;
+  Update last_;
+  std::mutex mutex_;  // guards the three below
   bool writing_ = false;
+  std::optional<Update> waiting_report_;
   std::optional<grpc::Status> waiting_status_;
 };
+
+// gRPC keeps a request until its call ends, though it never looks at it again. A problem is too
+// large to keep or to copy.
+v1::SolveRequest take_request(const v1::SolveRequest* request) {
+  return std::move(*const_cast<v1::SolveRequest*>(request));
+}
 
 class PlannerService final : public v1::Planner::CallbackService {
  public:
@@ -149,9 +176,10 @@ class PlannerService final : public v1::Planner::CallbackService {
 
   grpc::ServerWriteReactor<v1::PlanUpdate>* PlanWithProgress(
       Context* /*context*/, const v1::PlanRequest* request) override {
-    auto* stream = new PlanStream;
+    auto* stream = new ProgressStream<v1::PlanUpdate>;
     stream->start(planning_, {"PlanWithProgress", log_}, [=](const std::stop_token& stop) {
-      stream->set_plan(answer_plan(*request, stop, std::bind_front(&PlanStream::report, stream)));
+      *stream->last().mutable_plan() = answer_plan(
+          *request, stop, [=](const v1::Progress& progress) { stream->report(progress); });
     });
     return stream;
   }
@@ -204,6 +232,26 @@ class PlannerService final : public v1::Planner::CallbackService {
                                       v1::CalibrateResponse* response) override {
     return on_pool(planning_, "Calibrate",
                    [=](const std::stop_token&) { *response = answer_calibrate(*request); });
+  }
+
+  grpc::ServerUnaryReactor* Solve(Context* /*context*/, const v1::SolveRequest* request,
+                                  v1::Solution* response) override {
+    const auto arrival = std::chrono::steady_clock::now();
+    return on_pool(planning_, "Solve", [=](const std::stop_token& stop) {
+      *response = answer_solve(take_request(request), arrival, stop);
+    });
+  }
+
+  grpc::ServerWriteReactor<v1::SolveUpdate>* SolveWithProgress(
+      Context* /*context*/, const v1::SolveRequest* request) override {
+    const auto arrival = std::chrono::steady_clock::now();
+    auto* stream = new ProgressStream<v1::SolveUpdate>;
+    stream->start(planning_, {"SolveWithProgress", log_}, [=](const std::stop_token& stop) {
+      *stream->last().mutable_solution() =
+          answer_solve(take_request(request), arrival, stop,
+                       [=](v1::Solution best) { stream->report(std::move(best)); });
+    });
+    return stream;
   }
 
  private:

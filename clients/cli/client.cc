@@ -110,4 +110,20 @@ v1::CalibrateResponse Client::calibrate(const v1::CalibrateRequest& request) con
   return connection_->call(&v1::Planner::Stub::Calibrate, request);
 }
 
+v1::Solution Client::solve(v1::SolveRequest request,
+                           const std::function<void(const v1::Solution&)>& on_progress) const {
+  grpc::ClientContext context;
+  const auto stream = connection_->stub->SolveWithProgress(&context, request);
+  request.clear_source();
+  v1::SolveUpdate update;
+  while (stream->Read(&update)) {
+    if (update.has_progress()) on_progress(update.progress());
+  }
+  connection_->check(stream->Finish());
+  if (!update.has_solution()) {
+    throw std::runtime_error("the server at " + connection_->address + " sent no solution");
+  }
+  return std::move(*update.mutable_solution());
+}
+
 }  // namespace shardplan::cli

@@ -10,6 +10,7 @@
 #include "shardplan/v1/operator.pb.h"
 #include "shardplan/v1/planning.pb.h"
 #include "shardplan/v1/reshard.pb.h"
+#include "shardplan/v1/solve.pb.h"
 #include "shardplan/v1/verify.pb.h"
 
 namespace shardplan::cli {
@@ -29,6 +30,9 @@ class Client {
   v1::ReshardResponse reshard(const v1::ReshardRequest& request) const;
   v1::VerifyResponse verify(const v1::VerifyRequest& request) const;
   v1::CalibrateResponse calibrate(const v1::CalibrateRequest& request) const;
+  // Frees the request's problem once it is sent.
+  v1::Solution solve(v1::SolveRequest request,
+                     const std::function<void(const v1::Solution&)>& on_progress) const;
 
  private:
   struct Connection;

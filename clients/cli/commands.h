@@ -45,6 +45,7 @@ struct PlanOptions {
   std::optional<int64_t> sample;
   std::optional<int32_t> threads;
   std::optional<std::string> output;
+  std::optional<std::string> problem_output;
 };
 
 struct GroupsOptions {
@@ -105,6 +106,17 @@ struct CalibrateOptions {
   std::optional<std::string> output;
 };
 
+struct SolveOptions {
+  std::string problem;
+  std::optional<double> time_limit;
+  std::optional<int64_t> work;
+  std::optional<double> gap;
+  std::optional<uint64_t> seed;
+  std::optional<int32_t> searches;
+  std::optional<int32_t> threads;
+  std::optional<std::string> output;
+};
+
 // These print their answer. They throw BadInput, NoSolution, or another error for anything else.
 void run_plan(const CommonOptions& common, const PlanOptions& options);
 void run_estimate(const CommonOptions& common, const PlanOptions& options);
@@ -112,6 +124,7 @@ void run_groups(const CommonOptions& common, const GroupsOptions& options);
 void run_operator(const CommonOptions& common, const OperatorOptions& options);
 void run_reshard(const CommonOptions& common, const ReshardOptions& options);
 void run_calibrate(const CommonOptions& common, const CalibrateOptions& options);
+void run_solve(const CommonOptions& common, const SolveOptions& options);
 
 // Prints its answer too, and then throws BadInput with the faults if there are any.
 void run_verify(const CommonOptions& common, const VerifyOptions& options);

@@ -1,5 +1,6 @@
 #include "clients/cli/files.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -7,6 +8,7 @@
 #include <memory>
 #include <system_error>
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/errors.h"
@@ -35,12 +37,16 @@ OpenFile open_file(const fs::path& path, const char* mode) {
 
 std::string read_all(FILE* file, const std::string& path) {
   std::string content;
+  if (struct stat status{}; fstat(fileno(file), &status) == 0) {
+    content.reserve(std::min<size_t>(status.st_size, kMaxMessageBytes));
+  }
   std::array<char, kChunkBytes> chunk{};
   while (std::feof(file) == 0) {
     content.append(chunk.data(), std::fread(chunk.data(), 1, chunk.size(), file));
     require(std::ferror(file) == 0);
     if (content.size() > kLargestFile) {
-      refuse("{} is over the limit of {}", path, bytes_text(kMaxMessageBytes));
+      refuse("{} is over the limit of {}; a problem may be gzipped to fit", path,
+             bytes_text(kMaxMessageBytes));
     }
   }
   return content;

@@ -112,7 +112,10 @@ void add_plan(CLI::App& app, CommonOptions& common, PlanOptions& options) {
   CLI::App& command = add_command(app, "plan", "Search for the fastest plan that fits", common);
   add_job_flags(command, options);
   add_pin_flags(command, options.pins);
-  Section{command, "Options"}.add("--sample", "SEED", options.sample, "Give a random valid plan");
+  const Section general{command, "Options"};
+  general.add("--sample", "SEED", options.sample, "Give a random valid plan");
+  general.add("--write-problem", "FILE", options.problem_output,
+              "Save the solver's problem, gzipped if FILE ends in .gz");
   command.footer(R"(Examples:
   shardplan plan config.json --cluster h100:2x8 --global-batch 64 --seq-len 8192 -o plan.json
   shardplan plan config.json --cluster h100:8x8 --global-batch 128 --tp 2 --memory-limit 70GiB
@@ -239,6 +242,29 @@ Examples:
   command.callback([&] { run_calibrate(common, options); });
 }
 
+void add_solve(CLI::App& app, CommonOptions& common, SolveOptions& options) {
+  CLI::App& command = add_command(app, "solve", "Run the strategy solver on a problem", common);
+  command.add_option("PROBLEM", options.problem, "IOPDDL contest JSON, plain or gzipped, or -")
+      ->type_name("")
+      ->required();
+  Section{command, "Options"}.add("-o,--output", "FILE", options.output,
+                                  "Save the strategies as a list");
+  const Section limits{command, "When to stop"};
+  limits.add("--time-limit", "SECONDS", options.time_limit, "For the whole command");
+  limits.add("--work", "N", options.work, "Table entries to visit (10^10 without a time limit)");
+  limits.add("--gap", "FRACTION", options.gap, "Once the cost is proven this near the least (0)");
+  const Section search{command, "Search"};
+  search.add("--seed", "N", options.seed, "Of its random choices (0)");
+  search.add("--searches", "N", options.searches, "Run N side by side, sharing their finds (2)");
+  search.add("--threads", "N", options.threads, "Run them on N threads; by default one per core");
+  command.footer(R"(The answer is the same on every run, unless the time limit cuts it short.
+
+Examples:
+  shardplan solve attention.problem.json
+  shardplan solve problem.json.gz --time-limit 10 -o strategies.txt)");
+  command.callback([&] { run_solve(common, options); });
+}
+
 void run_command(int argc, char** argv) {
   constexpr size_t kHelpIndent = 34;
   CLI::App app("Plans how to split a model over a cluster for training.", "shardplan");
@@ -252,10 +278,12 @@ void run_command(int argc, char** argv) {
   ReshardOptions reshard;
   VerifyOptions verify;
   CalibrateOptions calibrate;
+  SolveOptions solve;
   add_plan(app, common, plan);
   add_estimate(app, common, plan);
   add_verify(app, common, verify);
   add_calibrate(app, common, calibrate);
+  add_solve(app, common, solve);
   add_groups(app, common, groups);
   add_operator(app, common, single_operator);
   add_reshard(app, common, reshard);

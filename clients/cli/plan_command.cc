@@ -1,8 +1,5 @@
 // shardplan plan and shardplan estimate.
-#include <chrono>
 #include <filesystem>
-
-#include <unistd.h>
 
 #include "base/errors.h"
 #include "base/printable.h"
@@ -12,6 +9,7 @@
 #include "clients/cli/files.h"
 #include "clients/cli/message_text.h"
 #include "clients/cli/plan_report.h"
+#include "clients/cli/progress_line.h"
 #include "clients/cli/request_parts.h"
 #include "clients/cli/table.h"
 
@@ -101,39 +99,24 @@ v1::PlanRequest plan_request(const PlanOptions& options) {
   *request.mutable_model() = model_source(options);
   request.set_threads(options.threads.value_or(0));
   if (options.sample) request.set_sample_seed(*options.sample);
+  if (const std::optional<std::string>& path = options.problem_output) {
+    if (path == options.output) refuse("-o and --write-problem cannot both be {}", *path);
+    request.set_problem_format(path->ends_with(".gz") ? v1::PROBLEM_FORMAT_JSON_GZIP
+                                                      : v1::PROBLEM_FORMAT_JSON);
+  }
   return request;
 }
 
-// One line on a terminal, rewritten as a search goes on and wiped when it ends.
-class ProgressLine {
- public:
-  ~ProgressLine() {
-    if (shown_) std::fputs(kWipe, stderr);
-  }
-
-  void show(const v1::Progress& progress) {
-    if (Clock::now() < quiet_until_ || isatty(STDERR_FILENO) == 0) return;
+v1::Plan search(const Client& client, const v1::PlanRequest& request) {
+  ProgressLine line;
+  return client.plan(request, [&](const v1::Progress& progress) {
     const std::string best =
         progress.has_best_step_seconds()
             ? ", best step so far " + seconds_text(progress.best_step_seconds())
             : "";
-    fmt::print(stderr, "{}searching: {} of {} candidates{}", kWipe, progress.done(),
-               progress.total(), best);
-    shown_ = true;
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  static constexpr const char* kWipe = "\r\x1b[K";
-  static constexpr std::chrono::milliseconds kMoment{400};
-
-  Clock::time_point quiet_until_ = Clock::now() + kMoment;
-  bool shown_ = false;
-};
-
-v1::Plan search(const Client& client, const v1::PlanRequest& request) {
-  ProgressLine line;
-  return client.plan(request, [&](const v1::Progress& progress) { line.show(progress); });
+    line.show(
+        fmt::format("searching: {} of {} candidates{}", progress.done(), progress.total(), best));
+  });
 }
 
 void deliver(const v1::Plan& plan, const CommonOptions& common, const PlanOptions& options,
@@ -143,14 +126,21 @@ void deliver(const v1::Plan& plan, const CommonOptions& common, const PlanOption
   }
   const std::string json = common.json || options.output ? to_json(plan) : "";
   if (options.output) write_file(*options.output, json);
-  if (options.output != "-") print(common.json ? json : plan_report(plan, searched));
+  if (options.output == "-" || options.problem_output == "-") return;
+  print(common.json ? json : plan_report(plan, searched));
 }
 
 }  // namespace
 
 void run_plan(const CommonOptions& common, const PlanOptions& options) {
   const v1::PlanRequest request = plan_request(options);
-  deliver(search(Client(common.server), request), common, options, /*searched=*/!options.sample);
+  v1::Plan plan = search(Client(common.server), request);
+  if (options.problem_output) {
+    if (!plan.has_problem()) throw std::runtime_error("the server is too old for --write-problem");
+    write_file(*options.problem_output, plan.problem());
+    plan.clear_problem();
+  }
+  deliver(plan, common, options, /*searched=*/!options.sample);
 }
 
 void run_estimate(const CommonOptions& common, const PlanOptions& options) {

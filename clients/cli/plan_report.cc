@@ -217,6 +217,15 @@ std::string comparison_report(const v1::Plan& plan) {
                     kIndented);
 }
 
+std::string proof_report(const v1::Plan& plan) {
+  if (!plan.has_proof()) return "";
+  const v1::Proof& proof = plan.proof();
+  return fmt::format("Proven gap {}: of the additive cost{}, on this mesh, over {}.\n",
+                     percent_text(proof.gap()),
+                     proof.seconds_per_byte() > 0 ? " with memory priced in" : "",
+                     proof.classic_only() ? "classic layouts only" : "the candidate layouts");
+}
+
 }  // namespace
 
 std::string plan_report(const v1::Plan& plan, bool searched) {
@@ -228,7 +237,7 @@ std::string plan_report(const v1::Plan& plan, bool searched) {
     report += fmt::format("\nDoes not fit: {} over the limit.\n",
                           bytes_text(estimate.peak_memory_bytes() - estimate.memory_limit_bytes()));
   }
-  return searched ? report + "\n" + comparison_report(plan) : report;
+  return searched ? report + "\n" + comparison_report(plan) + proof_report(plan) : report;
 }
 
 }  // namespace shardplan::cli

@@ -1,6 +1,7 @@
 #include "clients/cli/table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -63,6 +64,13 @@ std::string seconds_text(double seconds) {
   if (seconds * 1e6 < kRoundsTo1000) return fmt::format("{:.0f} us", seconds * 1e6);
   if (seconds * 1e3 < kRoundsTo1000) return fmt::format("{:.1f} ms", seconds * 1e3);
   return fmt::format("{:.2f} s", seconds);
+}
+
+std::string percent_text(double fraction) {
+  if (fraction <= 0) return "0%";
+  const double percent = 100 * fraction;
+  const int decimals = std::max(0, 1 - static_cast<int>(std::floor(std::log10(percent))));
+  return fmt::format("{:.{}f}%", percent, decimals);
 }
 
 std::string counted(int64_t number, std::string_view one, std::string_view many) {

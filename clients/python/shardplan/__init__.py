@@ -6,6 +6,7 @@ The API's messages are in `shardplan.v1`, a module for each proto file.
 from shardplan.client import Client
 from shardplan.errors import BadInputError, NoSolutionError, ShardplanError, UnreachableError
 from shardplan.plan_request import PlanOptions, plan_request
+from shardplan.solution import Solution
 
 __all__ = [
     "BadInputError",
@@ -13,6 +14,7 @@ __all__ = [
     "NoSolutionError",
     "PlanOptions",
     "ShardplanError",
+    "Solution",
     "UnreachableError",
     "plan_request",
 ]

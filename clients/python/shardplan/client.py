@@ -11,6 +11,8 @@ from google.protobuf.message import Message
 from shardplan.errors import ShardplanError, error_for
 from shardplan.plan_request import AnyPath, PlanOptions, cluster_source, plan_request, read_file
 from shardplan.private_server import PrivateServer
+from shardplan.solution import Solution
+from shardplan.v1 import solve_pb2
 from shardplan.v1.calibrate_pb2 import (
     CalibrateRequest,
     CalibrateResponse,
@@ -30,9 +32,11 @@ from shardplan.v1.operator_pb2 import OperatorRequest, OperatorResponse
 from shardplan.v1.plan_pb2 import Plan
 from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
 from shardplan.v1.reshard_pb2 import ReshardRequest, ReshardResponse
+from shardplan.v1.solve_pb2 import Problem, SolveRequest, SolveUpdate
 from shardplan.v1.verify_pb2 import VerifyRequest, VerifyResponse
 
 Response = TypeVar("Response", bound=Message)
+Update = TypeVar("Update", PlanUpdate, SolveUpdate)
 
 SERVICE = "/shardplan.v1.Planner/"
 POLL_SECONDS = 0.1
@@ -86,7 +90,7 @@ class Client:
         request = plan_request(model, cluster, **options)
         if on_progress is None:
             return self._call("Plan", request, Plan)
-        return self._patiently(lambda: self._plan_with_progress(request, on_progress))
+        return self._plan_with_progress(request, on_progress)
 
     def estimate(
         self, model: AnyPath | Graph, cluster: AnyPath | Cluster, **options: Unpack[PlanOptions]
@@ -120,6 +124,39 @@ class Client:
         )
         return self._call("Calibrate", request, CalibrateResponse)
 
+    def solve(
+        self,
+        problem: AnyPath | Problem,
+        *,
+        time_limit: float | None = None,
+        work: int | None = None,
+        gap: float = 0,
+        seed: int = 0,
+        searches: int | None = None,
+        threads: int = 0,
+        on_progress: Callable[[Solution], None] | None = None,
+        progress_with_strategies: bool = False,
+    ) -> Solution:
+        """The cheapest strategies found for a problem, or for a file in the contest's format.
+
+        `time_limit` is in seconds from when the server has the request. `on_progress` gets the
+        first answer and then better ones, without their strategies unless those are asked for.
+        """
+        request = SolveRequest(
+            file=None if isinstance(problem, Problem) else read_file(problem),
+            problem=problem if isinstance(problem, Problem) else None,
+            time_limit_seconds=time_limit,
+            work_budget=work,
+            tolerated_gap=gap,
+            seed=seed,
+            searches=searches,
+            threads=threads,
+            progress_with_strategies=progress_with_strategies,
+        )
+        if on_progress is None:
+            return Solution.from_message(self._call("Solve", request, solve_pb2.Solution))
+        return self._solve_with_progress(request, on_progress)
+
     def groups(self, request: GroupsRequest) -> GroupsResponse:
         return self._call("Groups", request, GroupsResponse)
 
@@ -141,18 +178,44 @@ class Client:
     def _plan_with_progress(
         self, request: PlanRequest, on_progress: Callable[[Progress], None]
     ) -> Plan:
+        def report(update: PlanUpdate) -> None:
+            on_progress(update.progress)
+
+        return self._stream("PlanWithProgress", request, PlanUpdate, report).plan
+
+    def _solve_with_progress(
+        self, request: SolveRequest, on_progress: Callable[[Solution], None]
+    ) -> Solution:
+        def report(update: SolveUpdate) -> None:
+            on_progress(Solution.from_message(update.progress))
+
+        last = self._stream("SolveWithProgress", request, SolveUpdate, report)
+        return Solution.from_message(last.solution)
+
+    def _stream(
+        self,
+        method: str,
+        request: Message,
+        update_type: type[Update],
+        on_progress: Callable[[Update], None],
+    ) -> Update:
+        """Passes on the updates that are progress, and returns the one that is the answer."""
         call = self._channel.unary_stream(
-            SERVICE + "PlanWithProgress", PlanRequest.SerializeToString, PlanUpdate.FromString
+            SERVICE + method, type(request).SerializeToString, update_type.FromString
         )
-        updates = call(request)
-        try:
-            for update in updates:
-                if update.HasField("plan"):
-                    return update.plan
-                on_progress(update.progress)
-        finally:
-            updates.cancel()  # stops the search if the callback raised
-        raise ShardplanError(f"the server at {self.address} sent no plan")
+
+        def attempt() -> Update:
+            updates = call(request)
+            try:
+                for update in updates:
+                    if not update.HasField("progress"):
+                        return update
+                    on_progress(update)
+            finally:
+                updates.cancel()  # stops the search if the callback raised
+            raise ShardplanError(f"the server at {self.address} sent no answer")
+
+        return self._patiently(attempt)
 
     def _patiently(self, attempt: Callable[[], Response]) -> Response:
         """Tries again while the server is away. It keeps no state, so any call may repeat."""

@@ -32,6 +32,7 @@ class PrivateServer:
                 stdout=log,
                 stderr=log,
             )
+        self.pid = self._process.pid
         self.stop = weakref.finalize(self, _stop, self._process, folder, os.getpid())
 
     def check_running(self) -> None:
