@@ -167,10 +167,7 @@ class ContestJson::Cursor {
     Value value{};
     const simdjson::error_code error = std::move(result).get(value);
     if (error == simdjson::INCORRECT_TYPE && !expected.empty()) reject_value(expected);
-    if (error != simdjson::SUCCESS) {
-      reject(location(),
-             "is not valid JSON: a comma, colon, quote or bracket is missing or astray");
-    }
+    if (error != simdjson::SUCCESS) reject_syntax();
     return value;
   }
 
@@ -184,6 +181,13 @@ class ContestJson::Cursor {
     const char* place = nullptr;
     if (document_.current_location().get(place) != simdjson::SUCCESS) return text_.size();
     return place - text_.data();
+  }
+
+  [[noreturn]] void reject_syntax() {
+    const size_t offset = location();
+    reject(offset, offset < text_.size()
+                       ? "is not valid JSON: a comma, colon, quote or bracket is missing or astray"
+                       : "is never closed; the file is cut short, or lacks a bracket");
   }
 
   [[noreturn]] void reject_value(std::string_view expected) {
