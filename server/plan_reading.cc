@@ -244,6 +244,17 @@ Estimate read_estimate(const v1::Estimate& message) {
                      .workspace = memory.workspace()}};
 }
 
+Proof read_proof(const v1::Proof& message) {
+  Proof proof{.cost = message.cost(),
+              .lower_bound = message.lower_bound(),
+              .seconds_per_unit = message.seconds_per_unit(),
+              .classic_only = message.classic_only(),
+              .traffic_weight = message.traffic_weight(),
+              .seconds_per_byte = message.seconds_per_byte()};
+  if (message.has_usage_limit()) proof.usage_limit = message.usage_limit();
+  return proof;
+}
+
 Baseline read_baseline(const v1::Baseline& message) {
   return {.degrees = read_degrees(message.degrees()),
           .step_seconds = message.step_seconds(),
@@ -263,6 +274,7 @@ Plan from_message(const v1::Plan& message) {
             .estimate = read_estimate(message.estimate()),
             .warnings = to_vector(message.warnings())};
   if (message.has_baseline()) plan.baseline = read_baseline(message.baseline());
+  if (message.has_proof()) plan.proof = read_proof(message.proof());
   const PartReader reader(plan.graph, plan.device_matrix);
   plan.roles = reader.read_all(message.roles());
   plan.stages = reader.read_all(message.stages());

@@ -179,6 +179,21 @@ v1::Estimate write_estimate(const Estimate& estimate) {
   return message;
 }
 
+v1::Proof write_proof(const Proof& proof) {
+  v1::Proof message;
+  if (proof.cost > 0) {
+    message.set_gap(1 - (static_cast<double>(proof.lower_bound) / static_cast<double>(proof.cost)));
+  }
+  message.set_cost(proof.cost);
+  message.set_lower_bound(proof.lower_bound);
+  message.set_seconds_per_unit(proof.seconds_per_unit);
+  message.set_classic_only(proof.classic_only);
+  message.set_traffic_weight(proof.traffic_weight);
+  message.set_seconds_per_byte(proof.seconds_per_byte);
+  if (proof.usage_limit) message.set_usage_limit(*proof.usage_limit);
+  return message;
+}
+
 v1::Baseline write_baseline(const Baseline& baseline) {
   v1::Baseline message;
   *message.mutable_degrees() = write_degrees(baseline.degrees);
@@ -258,6 +273,7 @@ v1::Plan to_message(const Plan& plan) {
   message.mutable_graph()->set_name(plan.graph.name);
   *message.mutable_estimate() = write_estimate(plan.estimate);
   if (plan.baseline) *message.mutable_baseline() = write_baseline(*plan.baseline);
+  if (plan.proof) *message.mutable_proof() = write_proof(*plan.proof);
   fill(message.mutable_warnings(), plan.warnings);
   return message;
 }

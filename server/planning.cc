@@ -11,6 +11,8 @@
 #include "planner/canonical/canonical.h"
 #include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
+#include "planner/solver/contest_file.h"
+#include "planner/solver/gzip.h"
 #include "planner/verify/validate.h"
 #include "server/graph_messages.h"
 #include "server/job_messages.h"
@@ -65,6 +67,18 @@ v1::Progress write_progress(const Progress& progress) {
   return message;
 }
 
+bool wants_problem(const v1::PlanRequest& request) {
+  if (!v1::ProblemFormat_IsValid(request.problem_format())) {
+    refuse("problem_format is unknown (enum value {})", static_cast<int>(request.problem_format()));
+  }
+  return request.problem_format() != v1::PROBLEM_FORMAT_UNSPECIFIED;
+}
+
+std::string problem_file(const solver::Problem& problem, v1::ProblemFormat format) {
+  const std::string text = solver::write_problem(problem);
+  return format == v1::PROBLEM_FORMAT_JSON_GZIP ? solver::gzip(text) : text;
+}
+
 }  // namespace
 
 v1::Plan validated_message(const Plan& plan) {
@@ -81,16 +95,28 @@ v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop
   if (on_progress) {
     options.on_progress = [&](const Progress& progress) { on_progress(write_progress(progress)); };
   }
-  return answer_with(request, [&](const Graph& graph, const Job& job, const Pins& pins) {
+  std::optional<std::string> file;
+  if (wants_problem(request)) {
+    if (request.has_sample_seed()) {
+      refuse("a random plan (--sample) has no problem to write (--write-problem)");
+    }
+    options.on_problem = [&](const solver::Problem& problem) {
+      file = problem_file(problem, request.problem_format());
+    };
+  }
+  v1::Plan answer = answer_with(request, [&](const Graph& graph, const Job& job, const Pins& pins) {
     Plan plan = request.has_sample_seed() ? sample_plan(graph, job, pins, request.sample_seed())
                                           : find_plan(graph, job, pins, options);
     throw_if_stopped(stop);  // writing out a large plan can take longer than finding it
     return plan;
   });
+  if (file) answer.set_problem(std::move(*file));
+  return answer;
 }
 
 v1::Plan answer_estimate(const v1::PlanRequest& request) {
   if (request.has_sample_seed()) refuse("sample_seed is for Plan; Estimate has nothing to choose");
+  if (wants_problem(request)) refuse("problem_format is for Plan; Estimate has nothing to choose");
   return answer_with(request, classic_plan);
 }
 

@@ -220,10 +220,10 @@ std::string comparison_report(const v1::Plan& plan) {
 std::string proof_report(const v1::Plan& plan) {
   if (!plan.has_proof()) return "";
   const v1::Proof& proof = plan.proof();
-  return fmt::format("Proven gap {}: of the additive cost{}, on this mesh, over {}.\n",
-                     percent_text(proof.gap()),
-                     proof.seconds_per_byte() > 0 ? " with memory priced in" : "",
-                     proof.classic_only() ? "classic layouts only" : "the candidate layouts");
+  return fmt::format(
+      "Proven gap {} in the additive cost{}, on this mesh, over {}.\n", percent_text(proof.gap()),
+      proof.seconds_per_byte() > 0 ? " and bytes" : "",
+      proof.classic_only() ? "the classic layouts of these degrees" : "the candidate layouts");
 }
 
 }  // namespace

@@ -203,6 +203,19 @@ struct Baseline {
   bool operator==(const Baseline&) const = default;
 };
 
+// How near the layouts are to the best, in the problem that the solver chose them by: an additive
+// cost, on this mesh and micro-batch, over the candidate layouts.
+struct Proof {
+  int64_t cost = 0;         // of the plan's layouts, in the problem's units
+  int64_t lower_bound = 0;  // no layouts in the problem cost less
+  double seconds_per_unit = 0;
+  bool classic_only = false;           // the candidates were narrowed to classic ones
+  double traffic_weight = 1;           // the share of the parameters' traffic that counts
+  double seconds_per_byte = 0;         // added to the cost for each byte held
+  std::optional<int64_t> usage_limit;  // on the bytes that the solver counts, over all stages
+  bool operator==(const Proof&) const = default;
+};
+
 struct Plan {
   Graph graph;  // in the job's precision, sized for one micro-batch over all data-parallel ranks
   Job job;
@@ -215,6 +228,7 @@ struct Plan {
   std::vector<Group> groups;  // every device creates all of them, in this order
   Estimate estimate;
   std::optional<Baseline> baseline;
+  std::optional<Proof> proof;  // if it was searched for
   std::vector<std::string> warnings;
   bool operator==(const Plan&) const = default;
 };

@@ -163,14 +163,28 @@ std::optional<Optimum> optimize(const Space& space, const Restriction& restricti
   const solver::Solution solution =
       solver::solve(writer.write(), {.work_budget = kWorkPerNode * count(space.nodes),
                                      .tolerated_gap = objective.usage_limit ? kToleratedGap : 0,
+                                     .threads = 1,  // settings are what runs in parallel
                                      .stop = stop});
   if (solution.choices.empty()) return std::nullopt;
   Optimum optimum = {.least_seconds = static_cast<double>(solution.lower_bound) * writer.unit(),
-                     .usage = solution.peak_usage};
+                     .usage = solution.peak_usage,
+                     .proof = {.cost = static_cast<int64_t>(solution.cost),
+                               .lower_bound = static_cast<int64_t>(solution.lower_bound),
+                               .seconds_per_unit = writer.unit() / objective.time_weight,
+                               .classic_only = restriction.classic_storage,
+                               .traffic_weight = objective.background_weight,
+                               .seconds_per_byte = objective.byte_price / objective.time_weight,
+                               .usage_limit = objective.usage_limit}};
   for (int node = 0; node < count(allowed); ++node) {
     optimum.picks.push_back(allowed[node][solution.choices[node]]);
   }
   return optimum;
+}
+
+solver::Problem problem_of(const Space& space, const Restriction& restriction,
+                           const Objective& objective) {
+  const std::vector<Options> allowed = allowed_options(space, restriction);
+  return ProblemWriter(space, objective, allowed).write();
 }
 
 int64_t least_usage(const Space& space, const Restriction& restriction,

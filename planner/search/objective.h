@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "planner/search/space.h"
+#include "planner/solver/problem.h"
 
 namespace shardplan {
 
@@ -32,11 +33,16 @@ struct Optimum {
   std::vector<int> picks;    // one option for each node
   double least_seconds = 0;  // no point of the restricted space has a lower objective
   int64_t usage = 0;
+  Proof proof;
 };
 
 // Nothing if the restriction or the limit leaves no point.
 std::optional<Optimum> optimize(const Space& space, const Restriction& restriction,
                                 const Objective& objective, const std::stop_token& stop);
+
+// What optimize() gives the solver.
+solver::Problem problem_of(const Space& space, const Restriction& restriction,
+                           const Objective& objective);
 
 // No point of the restricted space holds less.
 int64_t least_usage(const Space& space, const Restriction& restriction, const Objective& objective);

@@ -200,7 +200,9 @@ Plan find_plan(const Graph& graph, const Job& job, const Pins& pins, const Searc
         "no classic layout fits, so only some meshes were searched; pinning pp and cp may find a "
         "much faster plan");
   }
+  if (options.on_problem) options.on_problem(problem_behind(subject, *winner));
   Plan plan = plan_for(std::move(subject), *winner, &winner == &finalists.classic);
+  plan.proof = winner->derivation.proof;
   if (const std::optional<Finalist>& classic = finalists.classic) {
     plan.baseline = {degrees_of(*classic->setting, *classic->choices, classic->staging),
                      classic->estimate.step_seconds, classic->estimate.peak_memory_bytes};

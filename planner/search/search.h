@@ -8,6 +8,7 @@
 
 #include "planner/plan/plan.h"
 #include "planner/search/pins.h"
+#include "planner/solver/problem.h"
 
 namespace shardplan {
 
@@ -23,6 +24,8 @@ struct SearchOptions {
   int threads = 0;  // 0: one per core
   std::stop_token stop;
   std::function<void(const Progress&)> on_progress;  // from any thread, one call at a time
+  // Once, at the end, with the problem that the plan's proof is about.
+  std::function<void(const solver::Problem&)> on_problem;
 };
 
 // The fastest plan found that fits. Throws NoSolution, with the leanest plan's needs, if none does.

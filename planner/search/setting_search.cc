@@ -180,9 +180,18 @@ Finalist SettingSearch::sample(uint64_t seed) {
   return stager_.random(*layouts, recompute, seed);
 }
 
-SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, Optimum optimum) {
+// The best layouts of all are also the best within any limit that they keep, so the proof holds
+// under the device's limit even if the solver was not told of it.
+SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, Optimum optimum,
+                                                 const Restriction& restriction,
+                                                 Objective objective) {
+  if (!objective.usage_limit && optimum.usage <= pooled_limit()) {
+    objective.usage_limit = optimum.proof.usage_limit = pooled_limit();
+  }
   Ledger ledger = ledger_of(pricer_, choices);
-  return {{std::make_shared<const Choices>(std::move(choices)), std::move(ledger)},
+  return {{std::make_shared<const Choices>(std::move(choices)),
+           std::move(ledger),
+           {subject_.classic_tp, restriction, objective, optimum.proof}},
           std::move(optimum)};
 }
 
@@ -190,7 +199,8 @@ std::optional<SettingSearch::Layouts> SettingSearch::solve(const Restriction& re
                                                            const Objective& objective) {
   const std::optional<Optimum> optimum = optimize(space_, restriction, objective, stop_);
   if (!optimum) return std::nullopt;
-  return layouts_of(choices_at(space_, setting_->model, optimum->picks), *optimum);
+  return layouts_of(choices_at(space_, setting_->model, optimum->picks), *optimum, restriction,
+                    objective);
 }
 
 std::optional<SettingSearch::Layouts> SettingSearch::classic_layouts(bool sequence_parallel,
@@ -202,7 +212,7 @@ std::optional<SettingSearch::Layouts> SettingSearch::classic_layouts(bool sequen
   if (sequence_parallel && traits_of(setting_->job.runtime).regathers_activations) {
     regather_matmul_inputs(choices, setting_->model);
   }
-  return layouts_of(std::move(choices), *optimum);
+  return layouts_of(std::move(choices), *optimum, restriction, {});
 }
 
 int64_t SettingSearch::pooled(int64_t bytes) const {
@@ -259,6 +269,14 @@ void SettingSearch::offer_for_weight(Finalists& finalists, double background_wei
   if (const std::optional<Layouts> recomputed = solve(pinned_, objective)) {
     offer_within_limit(finalists, objective, *recomputed);
   }
+}
+
+solver::Problem problem_behind(const Subject& subject, const Finalist& finalist) {
+  const Derivation& derivation = finalist.derivation;
+  Pricer pricer(*finalist.setting);
+  const Space space =
+      build_space(pricer, pinned_layouts(subject, *finalist.setting), derivation.classic_space);
+  return problem_of(space, derivation.restriction, derivation.objective);
 }
 
 }  // namespace shardplan

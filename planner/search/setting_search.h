@@ -37,7 +37,8 @@ class SettingSearch {
     Optimum optimum;
   };
 
-  Layouts layouts_of(Choices choices, Optimum optimum);
+  Layouts layouts_of(Choices choices, Optimum optimum, const Restriction& restriction,
+                     Objective objective);
   std::optional<Layouts> solve(const Restriction& restriction, const Objective& objective);
   std::optional<Layouts> classic_layouts(bool sequence_parallel, int zero);
   Recompute leanest_recompute() const;
@@ -56,5 +57,8 @@ class SettingSearch {
   Stager stager_;
   std::stop_token stop_;
 };
+
+// The problem that a finalist's proof is about.
+solver::Problem problem_behind(const Subject& subject, const Finalist& finalist);
 
 }  // namespace shardplan

@@ -108,7 +108,7 @@ std::optional<double> Stager::offer_fitted(Finalists& finalists,
 
 Finalist Stager::finalist_of(const PricedLayouts& layouts, Staging staging) const {
   const Estimate estimate = estimate_of(*setting_, layouts.ledger, staging);
-  return {setting_, layouts.choices, std::move(staging), estimate};
+  return {setting_, layouts.choices, std::move(staging), estimate, layouts.derivation};
 }
 
 Staging Stager::even_cuts(int virtual_stages, Recompute recompute) const {

@@ -15,6 +15,7 @@ namespace shardplan {
 struct PricedLayouts {
   std::shared_ptr<const Choices> choices;
   Ledger ledger;
+  Derivation derivation;
 };
 
 class Stager {

@@ -88,6 +88,7 @@ TEST_CASE("the fingerprint covers inputs and decisions, and nothing else") {
   plan.warnings.emplace_back("a warning");
   plan.estimate.step_seconds *= 2;
   plan.baseline = Baseline{};
+  plan.proof = Proof{.cost = 1};
   CHECK_FALSE(is_new());
 
   plan.job.cluster.between_nodes.latency *= 2;

@@ -93,6 +93,7 @@ TEST_CASE("a classic plan is the estimate of its degrees") {
   REQUIRE(plan.classic);
   const Degrees& degrees = plan.degrees;
   plan.baseline.reset();
+  plan.proof.reset();
   CHECK((plan == classic_plan(graph, job,
                               {.tp = degrees.tp,
                                .cp = degrees.cp,
