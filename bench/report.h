@@ -61,5 +61,6 @@ class Report {
 void bench_planning(Report& report);
 void bench_reshard(Report& report);
 void bench_service(Report& report);
+void bench_speedups(Report& report);
 
 }  // namespace shardplan::bench
