@@ -33,6 +33,14 @@ z_stream stream_over(std::string_view input) {
           .avail_in = static_cast<uInt>(input.size())};
 }
 
+// Counting all the way to the limit takes seconds. Only runs of one short string expand this much,
+// so an eighth of the limit in those, at a pace for twice the limit, is evidence enough.
+bool heads_past(size_t limit, size_t size, size_t consumed, size_t input_size) {
+  constexpr size_t kExpansionOfRuns = 900;
+  return size > limit / 8 && size > consumed * kExpansionOfRuns &&
+         input_size * kExpansionOfRuns / 2 > limit;
+}
+
 void direct_output(z_stream& stream, std::span<char> output) {
   stream.next_out = reinterpret_cast<Bytef*>(output.data());
   stream.avail_out = static_cast<uInt>(output.size());
@@ -66,10 +74,12 @@ size_t gunzip(std::string_view gzipped, std::span<char> text, size_t limit,
     direct_output(stream, output);
     const int status = inflate(&stream, Z_NO_FLUSH);
     size += output.size() - stream.avail_out;
-    if (size > limit) {
-      refuse("the gzip data expands past the limit of {}", bytes_text(static_cast<int64_t>(limit)));
-    }
     const size_t consumed = gzipped.size() - stream.avail_in;
+    if (size > limit || heads_past(limit, size, consumed, gzipped.size())) {
+      refuse("the gzip data {} past the limit of {}",
+             size > limit ? "expands" : "is on course to expand",
+             bytes_text(static_cast<int64_t>(limit)));
+    }
     switch (status) {
       case Z_OK:
         break;

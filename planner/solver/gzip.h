@@ -16,7 +16,8 @@ bool is_gzip(std::string_view bytes);
 size_t stated_size(std::string_view gzipped);
 
 // Expands every member, fills as much of `text` as that takes, and returns the whole size, which
-// may be more. Throws BadInput if the data is cut, is damaged, or expands past `limit`.
+// may be more. Throws BadInput if the data is cut, is damaged, expands past `limit`,
+// or is plainly on course to.
 size_t gunzip(std::string_view gzipped, std::span<char> text, size_t limit,
               const std::stop_token& stop = {});
 

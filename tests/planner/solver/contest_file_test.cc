@@ -154,6 +154,11 @@ TEST_CASE("a problem past the limit is refused, whatever size its gzip states") 
   }
 }
 
+TEST_CASE("a gzip of nothing but runs is refused well before it reaches the limit") {
+  const std::string runs = gzip(std::string(16 << 20, ' ')) + gzip("");
+  CHECK_THAT(complaint_about(runs, 4 << 20), mentions("on course to expand past the limit"));
+}
+
 TEST_CASE("reading a problem stops when asked") {
   const std::stop_source source;
   source.request_stop();
