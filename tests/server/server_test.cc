@@ -133,6 +133,66 @@ TEST_CASE("groups are answered while planning waits, and work is dropped when it
   CHECK_THAT(busy.search_log.get_future().get(), mentions("cancelled"));
 }
 
+TEST_CASE("a solve streams answers that only get better, and ends with that of Solve") {
+  const Server server({.listen = "127.0.0.1:0"});
+  Stub stub(channel_at(server.address()));
+  const v1::SolveRequest request = endless_request("work_budget: 50000000");
+  grpc::ClientContext context;
+  const auto stream = stub.SolveWithProgress(&context, request);
+  std::vector<v1::Solution> answers;
+  v1::SolveUpdate update;
+  while (stream->Read(&update) && update.has_progress()) {
+    CHECK(update.progress().strategies().empty());
+    answers.push_back(update.progress());
+  }
+  REQUIRE_FALSE(answers.empty());
+  answers.push_back(update.solution());
+  CHECK_FALSE(stream->Read(&update));
+  REQUIRE(stream->Finish().ok());
+
+  CHECK(std::ranges::is_sorted(answers, std::greater(), [](const v1::Solution& answer) {
+    return std::stoll(answer.cost());
+  }));
+  CHECK(std::ranges::is_sorted(answers, std::less(), [](const v1::Solution& answer) {
+    return std::stoll(answer.lower_bound());
+  }));
+  CHECK(answers.back().strategies_size() == request.problem().nodes_size());
+  CHECK(answers.back().SerializeAsString() ==
+        call(stub, &Stub::Solve, request).second.SerializeAsString());
+}
+
+TEST_CASE("a solve runs to its end while its caller reads nothing") {
+  std::promise<void> ended;
+  const Server server(
+      {.listen = "127.0.0.1:0", .log = [&](std::string_view) { ended.set_value(); }});
+  Stub stub(channel_at(server.address()));
+  grpc::ClientContext context;
+  const auto stream = stub.SolveWithProgress(
+      &context, endless_request("work_budget: 50000000 progress_with_strategies: true"));
+  ended.get_future().wait();
+  v1::SolveUpdate update;
+  while (stream->Read(&update) && update.has_progress())
+    CHECK(update.progress().strategies_size() > 0);
+  CHECK(update.has_solution());
+  CHECK(stream->Finish().ok());
+}
+
+TEST_CASE("a solve gives a first answer long before its limit, and stops when its caller leaves") {
+  std::promise<std::string> log;
+  const Server server({.listen = "127.0.0.1:0",
+                       .log = [&](std::string_view line) { log.set_value(std::string(line)); }});
+  Stub stub(channel_at(server.address()));
+  grpc::ClientContext context;
+  const auto stream = stub.SolveWithProgress(&context, endless_request("time_limit_seconds: 60"));
+  v1::SolveUpdate update;
+  REQUIRE(stream->Read(&update));
+  CHECK(update.has_progress());
+  context.TryCancel();
+  while (stream->Read(&update)) continue;
+  CHECK(stream->Finish().error_code() == grpc::CANCELLED);
+  CHECK_THAT(log.get_future().get(), mentions("cancelled"));
+}
+
 TEST_CASE("draining refuses new calls and finishes those in flight") {
   BusyServer busy;
   const std::jthread drainer([&] { busy.server.drain(std::chrono::hours(1)); });

@@ -240,6 +240,51 @@ TEST_CASE("verify says what it ran, and lists the faults of an edited plan") {
   CHECK_THAT(outcome.err, mentions(response["faults"].at(0)));
 }
 
+TEST_CASE("solve reads a problem plain, gzipped or piped, and saves the contest's list") {
+  const ScratchFolder folder;
+  const std::string solve = "shardplan solve attention.problem.json";
+  const Json answer = json_of(solve + " -o " + folder.path("list"));
+  CHECK(answer["strategies"] == Json{0, 2, 2, 1});
+  CHECK(answer["cost"] == "69");
+  CHECK(answer["optimal"] == true);
+  CHECK(text_in(folder.path("list")) == "[0, 2, 2, 1]\n");
+  CHECK(output_of(solve + " -o -") == "[0, 2, 2, 1]\n");
+  CHECK(json_of("gzip <attention.problem.json | shardplan solve -") == answer);
+  CHECK_THAT(output_of(solve + " --time-limit 60 --work 1000000000 --gap 0 --seed 3 --searches 1 "
+                               "--threads 1 | tr -s ' '"),
+             mentions("Cost 69, proven optimal\n") && mentions("Peak usage 76 of 100\n"));
+}
+
+TEST_CASE("solve warns of forbidden entries, and gives status 3 when memory is short") {
+  const Outcome forbidden = shell(
+      "sed 's/\\[0, 0\\]/[1000000000000000000, 1000000000000000000]/' attention.problem.json | "
+      "shardplan solve -");
+  CHECK(forbidden.status == 0);
+  CHECK_THAT(forbidden.err, mentions("warning") && mentions("1 forbidden entry"));
+  const Outcome short_of_memory =
+      shell("sed 's/: 100,/: 75,/' attention.problem.json | shardplan solve -");
+  CHECK(short_of_memory.status == 3);
+  CHECK_THAT(short_of_memory.err, mentions("75") && mentions("76"));
+}
+
+TEST_CASE("plan writes a problem that solve reads, and the plan is none the different") {
+  const ScratchFolder folder;
+  const bool gzipped = GENERATE(false, true);
+  const std::string file = folder.path(gzipped ? "problem.json.gz" : "problem.json");
+  const Json plan = json_of(plan_mlp("--write-problem " + file));
+  CHECK(plan == json_of(plan_mlp()));
+  CHECK(shell("gzip -t " + file).status == (gzipped ? 0 : 1));
+  CHECK(json_of("shardplan solve " + file)["cost"] == plan["proof"]["cost"]);
+  CHECK_THAT(output_of(plan_mlp()), mentions("Proven gap 0% in the additive cost, on this mesh"));
+  CHECK_THAT(output_of(plan_mlp("--write-problem - | shardplan solve -")), mentions("optimal"));
+}
+
+TEST_CASE("a percentage is 0 only for nothing") {
+  CHECK(percent_text(0) == "0%");
+  CHECK(percent_text(0.123) == "12%");
+  CHECK(percent_text(3.14e-8) == "0.0000031%");
+}
+
 TEST_CASE("bad input is status 2, and names its cause") {
   const auto [command, cause] = GENERATE(table<std::string, std::string>({
       {"shardplan", "give a command"},
@@ -260,6 +305,15 @@ TEST_CASE("bad input is status 2, and names its cause") {
       {plan_mlp("--pin up.weight"), "GLOB=LAYOUT"},
       {plan_mlp("--server nowhere"), "HOST:PORT"},
       {plan_mlp("-o absent/plan.json"), "cannot write absent/plan.json"},
+      {plan_mlp("--sample 1 --write-problem -"), "--write-problem"},
+      {plan_mlp("-o - --write-problem -"), "cannot both"},
+      {"shardplan solve gpt2.json", "gpt2.json: the file lacks the key \"problem\""},
+      {"head -n 9 attention.problem.json | shardplan solve -", "standard input: line 10"},
+      {"gzip <attention.problem.json | head -c 99 | shardplan solve -", "cut short at byte 99"},
+      {"sed 's/9, 0, 9/9, 0/' attention.problem.json | shardplan solve -",
+       "input: edge 0 has 5 costs"},
+      {"sed 's/2, 3]]/2, 4]]/' attention.problem.json | shardplan solve -", "edge 2 joins node 4"},
+      {"shardplan solve attention.problem.json --time-limit -1", "--time-limit"},
       {"shardplan operator ReLU --devices 2 --shapes [4]", "--shapes"},
       {"shardplan operator ReLU --devices 2 --shapes [[4]] --attrs [1]", "--attrs"},
       {"shardplan operator ReLU --devices 2 --shapes [[4]] --strategy [[3]]", "3 ways"},
@@ -292,7 +346,7 @@ TEST_CASE("a user's text cannot control the terminal") {
 
 TEST_CASE("help has examples, and the version a number") {
   const std::string command =
-      GENERATE("plan", "estimate", "verify", "groups", "operator", "reshard");
+      GENERATE("plan", "estimate", "verify", "solve", "groups", "operator", "reshard");
   CHECK_THAT(output_of("shardplan " + command + " --help"), mentions("\n  shardplan " + command));
   CHECK_THAT(output_of("shardplan --version"), mentions("shardplan 0."));
 }
