@@ -82,9 +82,9 @@ class ContestJson::Cursor {
     opened_list_.reset();
     size_t index = 0;
     steps_.emplace_back(index);
-    for (simdjson::simdjson_result<ondemand::value> item : items) {
+    for (const simdjson::simdjson_result<ondemand::value> item : items) {
       steps_.back() = index++;
-      value_ = take(std::move(item));
+      value_ = take(item);
       read_item();
       opened_list_.reset();
     }
@@ -137,8 +137,8 @@ class ContestJson::Cursor {
 
   void read_members(ondemand::object object, std::initializer_list<Member> members) {
     std::set<std::string_view> seen;
-    for (simdjson::simdjson_result<ondemand::field> entry : object) {
-      ondemand::field field = take(std::move(entry));
+    for (const simdjson::simdjson_result<ondemand::field> entry : object) {
+      ondemand::field field = take(entry);
       const std::string_view key = take(field.unescaped_key());
       if (!seen.insert(key).second) reject(location(), "has the key " + in_quotes(key) + " twice");
       const auto* member = std::ranges::find(members, key, &Member::key);
@@ -163,12 +163,11 @@ class ContestJson::Cursor {
   }
 
   template <typename Value>
-  Value take(simdjson::simdjson_result<Value>&& result, std::string_view expected = "") {
-    Value value{};
-    const simdjson::error_code error = std::move(result).get(value);
+  Value take(simdjson::simdjson_result<Value> result, std::string_view expected = "") {
+    const simdjson::error_code error = result.error();
     if (error == simdjson::INCORRECT_TYPE && !expected.empty()) reject_value(expected);
     if (error != simdjson::SUCCESS) reject_syntax();
-    return value;
+    return result.value_unsafe();
   }
 
   std::string_view token() {
