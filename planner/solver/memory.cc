@@ -1,7 +1,6 @@
 #include "planner/solver/memory.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace shardplan::solver {
 namespace {
@@ -79,7 +78,7 @@ bool fits(const Model& model, const Choices& choices) {
   return std::ranges::all_of(room_left(model, choices), [](Wide left) { return left >= 0; });
 }
 
-int64_t peak_usage(const Problem& problem, const Choices& choices) {
+Peak find_peak(const Problem& problem, const Choices& choices) {
   std::vector<int64_t> ends;
   ends.reserve(problem.nodes.size());
   for (const Node& node : problem.nodes) {
@@ -96,8 +95,8 @@ int64_t peak_usage(const Problem& problem, const Choices& choices) {
     changes[rank_among(ends, node.live.end) + 1] -= node.usages[choices[index]];
   }
   std::partial_sum(changes.begin(), changes.end(), changes.begin());
-  return static_cast<int64_t>(
-      std::min<Wide>(std::ranges::max(changes), std::numeric_limits<int64_t>::max()));
+  const auto peak = std::ranges::max_element(changes);
+  return *peak == 0 ? Peak{} : Peak{ends[peak - changes.begin()] - 1, *peak};
 }
 
 }  // namespace shardplan::solver

@@ -36,7 +36,12 @@ std::vector<Wide> room_left(const Model& model, const Choices& choices);
 
 bool fits(const Model& model, const Choices& choices);
 
-// Saturates at the largest int64_t.
-int64_t peak_usage(const Problem& problem, const Choices& choices);
+// The most memory that choices hold at once, and a time at which they do.
+struct Peak {
+  int64_t time = 0;
+  Wide usage = 0;
+};
+
+Peak find_peak(const Problem& problem, const Choices& choices);
 
 }  // namespace shardplan::solver

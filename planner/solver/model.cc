@@ -41,6 +41,12 @@ Lists<Load> loads_by_variable(const Model& model) {
   return {model.variables(), fill};
 }
 
+int64_t link_entries(const Model& model) {
+  int64_t entries = 0;
+  for (const Link& link : model.links) entries += count(link.costs);
+  return entries;
+}
+
 Cost total_cost(const Model& model, const Choices& choices) {
   Cost total = model.fixed_cost;
   for (int variable = 0; variable < model.variables(); ++variable) {

@@ -72,6 +72,8 @@ Model view_costs(const Problem& problem);
 Lists<Arc> arcs_by_variable(const Model& model);
 Lists<Load> loads_by_variable(const Model& model);
 
+int64_t link_entries(const Model& model);
+
 // kForbidden if the choices are not allowed. Ignores memory.
 Cost total_cost(const Model& model, const Choices& choices);
 

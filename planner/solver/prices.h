@@ -26,8 +26,8 @@ class Prices {
   Prices() = default;
 
   // Costs are multiplied by 2^cost_bits, which must leave those allowed below kForbidden.
-  // by_point[p] is the price of 2^usage_bits(model) bytes at point p.
-  Prices(const Model& model, std::span<const int64_t> by_point, int cost_bits);
+  // by_point[p] is the price of 2^usage_bits(rooms) bytes at point p.
+  Prices(std::span<const int64_t> rooms, std::span<const int64_t> by_point, int cost_bits);
 
   // Allowed costs count for nothing, so the least total is that of the leanest assignment.
   static Prices memory_only(const Model& model);
@@ -60,7 +60,10 @@ class Prices {
 
 // The bits in the largest room. Quoting prices per that many bytes keeps them near the size of
 // costs, whatever the units.
-int usage_bits(const Model& model);
+int usage_bits(std::span<const int64_t> rooms);
+
+// The `cost_bits` for costs that add up to at most `ceiling`.
+int cost_bits_for(Cost ceiling);
 
 // Saturates at kInfinite, which neither term may exceed.
 constexpr int64_t add_priced(int64_t a, int64_t b) { return std::min(a + b, kInfinite); }

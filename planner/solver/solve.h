@@ -18,6 +18,9 @@ struct Reductions {
   bool arc_consistency = true;  // drop options that no option of some neighbour allows
   bool single_options = true;   // fold nodes with one option left into their neighbours
   bool one_to_one = true;       // merge nodes whose options pair off
+  bool many_to_one = true;      // merge a node into a neighbour whose every option decides it
+  bool leaves = true;           // merge a node with one edge, if its best reply is also its leanest
+  bool separable_edges = true;  // turn an edge whose ends do not interact into costs of those ends
   bool dominance = true;        // drop options that another matches in cost and in memory
   bool time_points = true;      // check memory only where the limit can bind
 };

@@ -12,6 +12,9 @@ namespace {
 // Tables are indexed in 32 bits, and elimination adds tables of its own to the problem's.
 constexpr size_t kMostEntries = size_t{1} << 29;
 
+// Each search has messages of its own.
+constexpr int kMostSearches = 64;
+
 bool has_negative(std::span<const int64_t> values) { return kernels::least_entry(values) < 0; }
 
 void validate_node(const Node& node, int index) {
@@ -52,6 +55,10 @@ void validate_edge(const Edge& edge, int index, const Problem& problem) {
 void validate_options(const Options& options) {
   if (options.work_budget < 0)
     refuse("work_budget is {}; it must be 0 or more", options.work_budget);
+  if (options.searches < 1 || options.searches > kMostSearches) {
+    refuse("searches is {}; it must be from 1 to {}", options.searches, kMostSearches);
+  }
+  if (options.threads < 0) refuse("threads is {}; it must be 0 or more", options.threads);
   if (options.table_limit < 1)
     refuse("table_limit is {}; it must be 1 or more", options.table_limit);
   if (std::isnan(options.tolerated_gap) || options.tolerated_gap < 0) {

@@ -1,92 +1,13 @@
 // The solver against brute force, on small problems of every kind.
 #include <array>
-#include <limits>
 
+#include "base/errors.h"
 #include "planner/solver/solve.h"
-#include "tests/planner/solver/problems.h"
+#include "tests/planner/solver/small_problems.h"
 #include "tests/support/catch.h"
 
 namespace shardplan::solver::testing {
 namespace {
-
-constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
-
-// From many ties, through realistic sizes, to sums that overflow.
-constexpr std::array<int64_t, 4> kCostRanges = {3, 100, 100'000'000'000'000, kForbidden / 5};
-constexpr std::array<int64_t, 4> kUsageRanges = {4, 100, 10'000'000'000'000, kLargest};
-
-void forbid_some(Dice& dice, int odds, std::vector<Cost>& costs) {
-  for (Cost& cost : costs) {
-    if (dice.one_in(odds)) cost = dice.one_in(2) ? kForbidden : kLargest;
-  }
-}
-
-// Any two nodes, even one twice. Some tables allow one column per row, some most, some all.
-void add_small_edge(Dice& dice, Problem& problem, int64_t cost_range) {
-  const std::vector<Node>& nodes = problem.nodes;
-  const Edge edge{dice.between(0, count(nodes) - 1), dice.between(0, count(nodes) - 1)};
-  const int rows = count(nodes[edge.from].costs);
-  const int columns = count(nodes[edge.to].costs);
-  std::vector<Cost> costs = dice.several_below(rows * columns, cost_range);
-  if (edge.from != edge.to && dice.one_in(6)) {
-    const int shift = dice.between(0, columns - 1);
-    for (int at = 0; at < rows * columns; ++at) {
-      if (at % columns != ((at / columns) + shift) % columns) costs[at] = kForbidden;
-    }
-  } else if (dice.one_in(3)) {
-    forbid_some(dice, 5, costs);
-  }
-  add_edge(problem, edge.from, edge.to, costs);
-}
-
-Problem small_problem(uint64_t seed) {
-  Dice dice(seed);
-  const int64_t cost_range = kCostRanges.at(dice.below(4));
-  const int64_t usage_range = kUsageRanges.at(dice.below(4));
-  const bool one_peak = dice.one_in(2);
-  Problem problem;
-  std::vector<int> some_choices;
-  for (int left = dice.between(1, 8); left > 0; --left) {
-    const int options = dice.one_in(8) ? 1 : dice.between(2, 4);
-    const int begin = dice.between(0, 5);
-    Node node{dice.several_below(options, cost_range),
-              dice.several_below(options, usage_range),
-              {begin, one_peak ? 6 : begin + dice.between(0, 4)}};
-    forbid_some(dice, 15, node.costs);
-    problem.nodes.push_back(node);
-    some_choices.push_back(dice.between(0, options - 1));
-  }
-  for (int left = dice.between(0, 2 * count(problem.nodes)); left > 0; --left) {
-    add_small_edge(dice, problem, cost_range);
-  }
-  if (!dice.one_in(5)) {
-    const Total limit = peak_of(problem, some_choices) - dice.below(2);
-    problem.usage_limit = static_cast<int64_t>(std::clamp<Total>(limit, 0, kLargest));
-  }
-  return problem;
-}
-
-struct Solved {
-  Problem problem;
-  std::optional<Cost> least;
-};
-
-// Calls check(problem, least cost) on each seeded problem.
-template <typename Check>
-void on_small_problems(const Check& check) {
-  static const std::vector<Solved> all = [] {
-    std::vector<Solved> solved(1000);
-    for (int seed = 0; seed < count(solved); ++seed) {
-      solved[seed].problem = small_problem(seed);
-      solved[seed].least = brute_force(solved[seed].problem);
-    }
-    return solved;
-  }();
-  for (int seed = 0; seed < count(all); ++seed) {
-    CAPTURE(seed);
-    check(all[seed].problem, all[seed].least);
-  }
-}
 
 // What must hold however the search ended.
 void require_truthful(const Problem& problem, std::optional<Cost> least, const Solution& solution) {
@@ -113,10 +34,17 @@ void require_exact(const Options& options) {
   });
 }
 
-constexpr std::array kSwitches = {&Reductions::parallel_edges, &Reductions::arc_consistency,
-                                  &Reductions::single_options, &Reductions::one_to_one,
-                                  &Reductions::dominance,      &Reductions::time_points};
-constexpr Reductions kNoReductions{false, false, false, false, false, false};
+constexpr std::array kSwitches = {
+    &Reductions::parallel_edges,  &Reductions::arc_consistency, &Reductions::single_options,
+    &Reductions::one_to_one,      &Reductions::many_to_one,     &Reductions::leaves,
+    &Reductions::separable_edges, &Reductions::dominance,       &Reductions::time_points};
+static_assert(sizeof(Reductions) == kSwitches.size() * sizeof(bool), "a switch is not tested");
+
+constexpr Reductions kNoReductions = [] {
+  Reductions none;
+  for (const auto reduction : kSwitches) none.*reduction = false;
+  return none;
+}();
 
 TEST_CASE("the small problems include infeasible ones and binding limits") {
   int infeasible = 0;
@@ -145,18 +73,38 @@ TEST_CASE("no reduction changes the least cost") {
   }
 }
 
-TEST_CASE("branching makes up for split buckets") {
-  for (const int64_t table_limit : {1, 30}) {
-    CAPTURE(table_limit);
-    require_exact({.table_limit = table_limit});
-    require_exact({.reductions = kNoReductions, .table_limit = table_limit});
-  }
+TEST_CASE("the search for wide models is exact too") {
+  require_exact({.table_limit = 1});
+  require_exact({.searches = 1, .table_limit = 1});
+  require_exact({.searches = 3, .reductions = kNoReductions, .table_limit = 1});
+}
+
+TEST_CASE("as a last resort, forbidden entries count at their value") {
+  int conceded = 0;
+  int refused = 0;
+  on_small_problems([&](const Problem& problem, std::optional<Cost> allowed) {
+    const std::optional<Total> least = least_total(problem);
+    if (!least) {
+      REQUIRE_THROWS_AS(solve(problem, {.last_resort = true}), NoSolution);
+      ++refused;
+      return;
+    }
+    const Solution solution = solve(problem, {.last_resort = true});
+    REQUIRE((cost_of(problem, solution.choices) == solution.cost));
+    REQUIRE((!problem.usage_limit || peak_of(problem, solution.choices) <= *problem.usage_limit));
+    REQUIRE((solution.lower_bound <= *least));
+    // Totals past 10^18 may lose their lowest bits.
+    REQUIRE((solution.cost - *least <= (allowed ? 0 : *least >> 50)));
+    conceded += solution.forbidden_entries > 0 ? 1 : 0;
+  });
+  CHECK(conceded > 50);
+  CHECK(refused > 10);
 }
 
 TEST_CASE("a search cut short by its budget claims nothing false") {
   int cut_short = 0;
   on_small_problems([&](const Problem& problem, std::optional<Cost> least) {
-    for (const int64_t work_budget : {0, 600, 3000}) {
+    for (const int64_t work_budget : {0, 600, 3000, 100'000}) {
       for (const int64_t table_limit : {1, 1000}) {
         const Solution solution =
             solve(problem, {.work_budget = work_budget, .table_limit = table_limit});

@@ -55,13 +55,13 @@ inline Total peak_of(const Problem& problem, const std::vector<int>& choices) {
   return std::ranges::max(usage);
 }
 
-// The least cost over all assignments; nothing if none is allowed and fits.
-inline std::optional<Cost> brute_force(const Problem& problem) {
-  Total least = kForbidden;
+// The least total over all assignments that fit, allowed or not.
+inline std::optional<Total> least_total(const Problem& problem) {
+  std::optional<Total> least;
   std::vector<int> choices(problem.nodes.size());
   for (int carry = -1; carry < count(choices);) {
     const Total cost = cost_of(problem, choices);
-    if (cost < least &&
+    if ((!least || cost < *least) &&
         (!problem.usage_limit || peak_of(problem, choices) <= *problem.usage_limit)) {
       least = cost;
     }
@@ -70,6 +70,12 @@ inline std::optional<Cost> brute_force(const Problem& problem) {
       choices[carry] = 0;
     }
   }
+  return least;
+}
+
+// The least cost; nothing if no assignment is allowed and fits.
+inline std::optional<Cost> brute_force(const Problem& problem) {
+  const Total least = least_total(problem).value_or(kForbidden);
   return least < kForbidden ? std::optional(static_cast<Cost>(least)) : std::nullopt;
 }
 

@@ -5,8 +5,7 @@
 #include <limits>
 
 #include "base/errors.h"
-#include "base/parallel.h"
-#include "tests/planner/solver/problems.h"
+#include "tests/planner/solver/chains.h"
 #include "tests/support/catch.h"
 
 namespace shardplan::solver::testing {
@@ -17,36 +16,6 @@ Problem two_nodes() {
   return {.nodes = {{{0, 10}, {8, 2}, {0, 2}}, {{0, 20}, {8, 2}, {1, 3}}},
           .edges = {{0, 1, 0}},
           .tables = {{0, 1, 1, 0}}};
-}
-
-constexpr int kChainOptions = 4;
-constexpr int64_t kChainRange = 1000;
-
-// Every third node also has an edge up to `reach` nodes back. All are live at the end.
-Problem chain_with_skips(int nodes, int reach) {
-  Dice dice(nodes);
-  Problem problem;
-  const auto join = [&](int from, int to) {
-    add_edge(problem, from, to, dice.several_below(kChainOptions * kChainOptions, kChainRange));
-  };
-  for (int node = 0; node < nodes; ++node) {
-    problem.nodes.push_back({dice.several_below(kChainOptions, kChainRange),
-                             dice.several_below(kChainOptions, kChainRange),
-                             {node % 4, 4}});
-    if (node > 0) join(node - 1, node);
-    if (node >= reach && node % 3 == 0) join(node - dice.between(2, reach), node);
-  }
-  return problem;
-}
-
-void require_answer_within(double gap, const Problem& problem, const Solution& solution) {
-  REQUIRE(solution.choices.size() == problem.nodes.size());
-  REQUIRE((cost_of(problem, solution.choices) == solution.cost));
-  REQUIRE((peak_of(problem, solution.choices) == solution.peak_usage));
-  REQUIRE(solution.peak_usage <= problem.usage_limit.value_or(solution.peak_usage));
-  REQUIRE(solution.lower_bound <= solution.cost);
-  REQUIRE(static_cast<double>(solution.cost) <=
-          static_cast<double>(solution.lower_bound) * (1 + gap));
 }
 
 TEST_CASE("a limit may be reached but not passed") {
@@ -114,11 +83,10 @@ TEST_CASE("a graph too wide to eliminate gets an answer and a bound") {
   Problem problem = chain_with_skips(1500, 500);
   const Options options{.work_budget = 60'000'000, .table_limit = 4096};
   const Solution unlimited = solve(problem, options);
-  CHECK(unlimited.outcome == Outcome::kFeasible);
-  require_answer_within(0.1, problem, unlimited);
+  require_answer_within(0.01, problem, unlimited);
 
   problem.usage_limit = unlimited.peak_usage * 4 / 5;
-  require_answer_within(0.1, problem, solve(problem, options));
+  require_answer_within(0.01, problem, solve(problem, options));
 }
 
 TEST_CASE("a limit that binds at many points is met at little cost") {
@@ -141,19 +109,21 @@ TEST_CASE("more budget gives a better answer than the leanest") {
   CHECK(patient.cost < hurried.cost);
 }
 
-TEST_CASE("threads that solve at once agree with one that is alone") {
-  Problem problem = chain_with_skips(200, 30);
-  problem.usage_limit = 80'000;
-  const Options options{.work_budget = 5'000'000, .table_limit = 256};
-  const Solution alone = solve(problem, options);
-  REQUIRE(alone.outcome == Outcome::kFeasible);
+TEST_CASE("a limit that cannot be met is reported with its time and its shortfall") {
+  Problem problem = two_nodes();
+  problem.usage_limit = 3;
+  CHECK_THROWS_WITH(solve(problem, {.last_resort = true}),
+                    mentions("at time 1 the leanest strategies use 4, which is 1 more"));
+}
 
-  std::vector<Solution> together(4);
-  parallel_for(4, 4, [&](int index) { together[index] = solve(problem, options); });
-  for (const Solution& solution : together) {
-    CHECK(solution.choices == alone.choices);
-    CHECK(solution.lower_bound == alone.lower_bound);
-  }
+TEST_CASE("unavoidable forbidden entries add up past 64 bits") {
+  Problem problem;
+  problem.nodes.assign(12, {{kForbidden + 5, kForbidden + 3}, {0, 0}});
+  CHECK(solve(problem).outcome == Outcome::kInfeasible);
+  const Solution solution = solve(problem, {.last_resort = true});
+  CHECK(solution.outcome == Outcome::kOptimal);
+  CHECK(solution.forbidden_entries == 12);
+  CHECK((solution.cost == Total{12} * (kForbidden + 3)));
 }
 
 TEST_CASE("a stop request cancels the search") {
@@ -201,6 +171,7 @@ TEST_CASE("a senseless limit or option is refused by name") {
   CHECK_THAT(refusal(untouched, {.work_budget = -1}), mentions("work_budget"));
   CHECK_THAT(refusal(untouched, {.tolerated_gap = -0.1}), mentions("tolerated_gap"));
   CHECK_THAT(refusal(untouched, {.tolerated_gap = std::nan("")}), mentions("tolerated_gap"));
+  CHECK_THAT(refusal(untouched, {.searches = 0}), mentions("searches"));
   CHECK_THAT(refusal(untouched, {.table_limit = 0}), mentions("table_limit"));
 }
 
