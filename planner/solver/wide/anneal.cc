@@ -58,7 +58,7 @@ constexpr double kHopelessLag = 0.5;
 
 class Annealer {
  public:
-  Annealer(Walk& walk, const Moves& moves, Random& random, Progress& progress)
+  Annealer(Walk& walk, Moves& moves, Random& random, Progress& progress)
       : walk_(walk),
         moves_(moves),
         random_(random),
@@ -89,7 +89,7 @@ class Annealer {
 
   void choose_moves(Range temperature) {
     const double most_regret_by_heft = random_.within(kMostRegretByHeft);
-    for (const Move& move : moves_.all()) {
+    for (Move& move : moves_.all()) {
       if (move.heft == 0) continue;
       const bool is_lively = move.regret < most_regret_by_heft * move.heft &&
                              move.regret < kMostRegretByTemperature * temperature.from &&
@@ -101,9 +101,9 @@ class Annealer {
   void kick(double temperature) {
     const double most_regret =
         kMostKickRegret * (walk_.cost() - static_cast<double>(progress_.lower_bound()));
-    const Move* best = nullptr;
+    Move* best = nullptr;
     for (int draw = 0; draw < kKickDraws && !moves_.all().empty(); ++draw) {
-      const Move& move = random_.among(moves_.all());
+      Move& move = moves_.all()[random_.below(count(moves_.all()))];
       if (move.regret >= most_regret || move.heft <= temperature) continue;
       if (best != nullptr && move.regret / move.heft >= best->regret / best->heft) continue;
       best = &move;
@@ -111,8 +111,8 @@ class Annealer {
     }
     if (best == nullptr) return;
     const std::span<const Change> changes = best->from(walk_.choices());
-    walk_.attempt(changes);
-    walk_.keep();
+    walk_.foresee(changes, best->effect);
+    walk_.make(changes, best->effect);
     held_ = changes.front();
   }
 
@@ -164,14 +164,21 @@ class Annealer {
 
   double energy_of(const Effect& effect) const {
     double energy = effect.cost;
-    for (int at = 0; at < count(effect.usage); ++at) {
-      const int point = effect.begin + at;
-      const auto worth = [&](double excess) {
-        return excess * (excess > 0 ? overflow_rates_ : spare_rates_)[point];
-      };
-      energy += worth(walk_.excess()[point] + effect.usage[at]) - worth(walk_.excess()[point]);
+    for (const auto [begin, end, bytes] : effect.shifts) {
+      for (int point = begin; point < end; ++point) {
+        const double excess = walk_.excess()[point];
+        const double overflow = std::max(excess + bytes, 0.0) - std::max(excess, 0.0);
+        energy += (overflow * overflow_rates_[point]) + ((bytes - overflow) * spare_rates_[point]);
+      }
+      walk_.budget().spend(2 + end - begin);
     }
     return energy;
+  }
+
+  bool undoes_kick(std::span<const Change> changes) const {
+    return held_ && std::ranges::any_of(changes, [&](const Change& change) {
+             return change.variable == held_->variable && change.option != held_->option;
+           });
   }
 
   // Metropolis's rule. Beyond so many temperatures the odds are not worth a draw.
@@ -186,26 +193,25 @@ class Annealer {
     const bool is_warm = temperature > 0;
     set_rates(firmness, is_warm);
     random_.shuffle(lively_);
-    for (const Move* move : lively_) {
+    for (Move* move : lively_) {
       if (is_warm && move->size > kLargestEagerMove &&
           random_.below(move->size) > kLargestEagerMove)
         continue;
-      const double energy = energy_of(walk_.attempt(move->from(walk_.choices())));
-      const bool keeps_kick = !held_ || walk_.choices()[held_->variable] == held_->option;
-      if (keeps_kick && accepts(energy, std::min(temperature, heft_share * move->heft))) {
-        walk_.keep();
-      } else {
-        walk_.undo();
+      const std::span<const Change> changes = move->from(walk_.choices());
+      walk_.foresee(changes, move->effect);
+      const double own_temperature = std::min(temperature, heft_share * move->heft);
+      if (accepts(energy_of(move->effect), own_temperature) && !undoes_kick(changes)) {
+        walk_.make(changes, move->effect);
       }
     }
   }
 
   Walk& walk_;
-  const Moves& moves_;
+  Moves& moves_;
   Random& random_;
   Progress& progress_;
-  std::vector<const Move*> lively_;
-  std::vector<const Move*> others_;
+  std::vector<Move*> lively_;
+  std::vector<Move*> others_;
   std::optional<Change> held_;  // of the kick
   // By watched point:
   std::vector<double> surcharges_;
@@ -215,7 +221,7 @@ class Annealer {
 
 }  // namespace
 
-bool anneal(Walk& walk, const Moves& moves, const Annealing& annealing, Random& random,
+bool anneal(Walk& walk, Moves& moves, const Annealing& annealing, Random& random,
             Progress& progress) {
   return Annealer(walk, moves, random, progress).run(annealing);
 }

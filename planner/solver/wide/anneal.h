@@ -15,7 +15,7 @@ struct Annealing {
 };
 
 // The moves must be freshly rated. True if the walk ends fitting, in which case it was submitted.
-bool anneal(Walk& walk, const Moves& moves, const Annealing& annealing, Random& random,
+bool anneal(Walk& walk, Moves& moves, const Annealing& annealing, Random& random,
             Progress& progress);
 
 }  // namespace shardplan::solver

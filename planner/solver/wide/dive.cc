@@ -9,7 +9,7 @@ namespace {
 
 // Models differ in what suits them, so each dive draws its own schedule from these. The variables
 // fixed at a stage grow from one, as the first decisions break the symmetries, to a share of all.
-constexpr Range kStages{21, 45};
+constexpr Range kStages{18, 40};
 constexpr Range kFirstDiveTemperature{0.006, 0.024};
 constexpr Range kLastFixedShare{0.015, 0.09};
 constexpr double kLastDiveTemperature = 0.002;

@@ -13,21 +13,23 @@ namespace {
 constexpr int kLeastMovesKept = 1500;
 constexpr int kMovesKeptPerVariable = 2;
 
-void rate_move(const Walk& walk, const Effect& effect, Move& move) {
-  move.regret = effect.cost;
+void rate_move(const Walk& walk, Move& move) {
+  move.regret = move.effect.cost;
   move.heft = 0;
-  for (int at = 0; at < count(effect.usage); ++at) {
-    move.regret += walk.tariff().prices[effect.begin + at] * effect.usage[at];
-    move.heft += walk.weights()[effect.begin + at] * std::abs(effect.usage[at]);
+  for (const auto [begin, end, bytes] : move.effect.shifts) {
+    for (int point = begin; point < end; ++point) {
+      move.regret += walk.tariff().prices[point] * bytes;
+      move.heft += walk.weights()[point] * std::abs(bytes);
+    }
+    walk.budget().spend(end - begin);
   }
 }
 
 bool overfills(const Walk& walk, const Effect& effect) {
-  for (int at = 0; at < count(effect.usage); ++at) {
-    if (effect.usage[at] > 0 && walk.excess()[effect.begin + at] + effect.usage[at] > 0)
-      return true;
-  }
-  return false;
+  return std::ranges::any_of(effect.shifts, [&](const Shift& shift) {
+    const auto excess = walk.excess().subspan(shift.begin, shift.end - shift.begin);
+    return shift.bytes > 0 && std::ranges::max(excess) + shift.bytes > 0;
+  });
 }
 
 }  // namespace
@@ -40,16 +42,17 @@ void Moves::propose(Walk& walk, std::span<const Change> changes) {
   for (const auto [variable, option] : changes) {
     if (walk.choices()[variable] != option) wanted_[variable] = option;
   }
+  std::vector<Change>& piece = piece_.there;
   const auto reach = [&](int variable) {
-    if (wanted_[variable] >= 0) piece_.push_back({variable, std::exchange(wanted_[variable], -1)});
+    if (wanted_[variable] >= 0) piece.push_back({variable, std::exchange(wanted_[variable], -1)});
   };
   for (const Change& start : changes) {
-    piece_.clear();
+    piece.clear();
     reach(start.variable);
-    for (int next = 0; next < count(piece_); ++next) {  // NOLINT(modernize-loop-convert): it grows
-      for (const Arc& arc : walk.network().arcs[piece_[next].variable]) reach(arc.neighbour);
+    for (int next = 0; next < count(piece); ++next) {  // NOLINT(modernize-loop-convert): it grows
+      for (const Arc& arc : walk.network().arcs[piece[next].variable]) reach(arc.neighbour);
     }
-    if (!piece_.empty()) try_piece(walk);
+    if (!piece.empty()) try_piece(walk);
   }
 }
 
@@ -63,34 +66,33 @@ void Moves::propose_all(Walk& walk, const Choices& other) {
 }
 
 void Moves::try_piece(Walk& walk) {
-  const Effect effect = walk.attempt(piece_);
-  Move move;
-  rate_move(walk, effect, move);
-  const bool is_gain = effect.cost < 0 || (effect.cost == 0 && move.regret <= 0);
+  Move& move = piece_;
+  move.effect.time = -1;
+  walk.foresee(move.there, move.effect);
+  rate_move(walk, move);
   if (move.heft > 0) {
-    for (int at = 0; at < count(piece_); ++at) {
-      const auto [variable, option] = piece_[at];
-      const int old = walk.way_back()[at].option;
+    move.key = move.size = 0;
+    move.back.clear();
+    for (const auto [variable, option] : move.there) {
+      const int old = walk.choices()[variable];
+      move.back.push_back({variable, old});
       move.key += mix(mix(mix(0, variable), std::min(option, old)), std::max(option, old));
-      move.size += count(walk.network().arcs[variable]) + count(walk.tariff().loads(variable));
+      move.size += walk.network().degree(variable) + count(walk.tariff().loads(variable));
     }
-    if (keys_.insert(move.key).second) {
-      move.there = piece_;
-      move.back.assign(walk.way_back().begin(), walk.way_back().end());
-      moves_.push_back(std::move(move));
-    }
+    learn(move);
   }
-  is_gain && !overfills(walk, effect) ? walk.keep() : walk.undo();
+  const bool is_gain = move.effect.cost < 0 || (move.effect.cost == 0 && move.regret <= 0);
+  if (is_gain && !overfills(walk, move.effect)) walk.make(move.there, move.effect);
 }
 
 void Moves::learn(const Move& move) {
-  if (keys_.insert(move.key).second) moves_.push_back(move);
+  if (keys_.insert(move.key).second) moves_.push_back({move.there, move.back, move.key, move.size});
 }
 
 void Moves::rate(Walk& walk) {
   for (Move& move : moves_) {
-    rate_move(walk, walk.attempt(move.from(walk.choices())), move);
-    walk.undo();
+    walk.foresee(move.from(walk.choices()), move.effect);
+    rate_move(walk, move);
   }
   if (moves_.size() <= capacity_) return;
   std::ranges::sort(moves_, {}, [](const Move& move) {

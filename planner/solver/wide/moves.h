@@ -17,6 +17,7 @@ struct Move {
   std::vector<Change> back;
   uint64_t key = 0;  // the same for both directions
   int size = 0;      // the tables and loads that it touches
+  Effect effect;     // as last foreseen
   // When last rated:
   double regret = 0;  // what it adds to the priced cost
   double heft = 0;    // the worth of the memory that it moves, in or out
@@ -41,6 +42,7 @@ class Moves {
   // Rates every move against the walk, and forgets the worst if there are too many.
   void rate(Walk& walk);
 
+  std::vector<Move>& all() { return moves_; }
   const std::vector<Move>& all() const { return moves_; }
 
  private:
@@ -50,7 +52,7 @@ class Moves {
   std::vector<Move> moves_;
   std::unordered_set<uint64_t> keys_;
   std::vector<int> wanted_;  // by variable: an option not yet in a piece, or negative
-  std::vector<Change> piece_;
+  Move piece_;               // being tried
 };
 
 }  // namespace shardplan::solver

@@ -10,18 +10,18 @@ namespace shardplan::solver {
 namespace {
 
 // By activity. Dives find the basins, and the others only make the most of them.
-constexpr std::array<double, 3> kShareOfWork = {0.6, 0.2, 0.2};
+constexpr std::array<double, 3> kShareOfWork = {0.7, 0.15, 0.15};
 
 // Dives that are not anchored at home. They seldom win outright, but bring what home lacks.
-constexpr double kFreshDiveShare = 0.3;
+constexpr double kFreshDiveShare = 0.45;
 // The first dive is nearly greedy, and later ones vary.
-constexpr Range kDiveNoise{0.03, 0.75};
+constexpr Range kDiveNoise{0.03, 0.5};
 
 // A promising dive gets this share of its own work in regions, and then a short, cool annealing,
 // at a temperature in gaps.
-constexpr double kPolishAfterDive = 0.15;
-constexpr Range kFittingTemperature{1e-4, 1e-2};
-constexpr int kFittingSweeps = 6;
+constexpr double kPolishAfterDive = 0.3;
+constexpr Range kFittingTemperature{5e-4, 0.02};
+constexpr int kFittingSweeps = 16;
 constexpr Range kAnnealingSweeps{8, 40};
 // Each crossing thins its region differently, so a second finds more.
 constexpr int kCrossings = 2;

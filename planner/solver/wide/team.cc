@@ -17,7 +17,7 @@ namespace {
 constexpr Cooling kRoughCooling{24, {0.3, 0.005}, {0.7, 0.2}, 0.8};
 constexpr Cooling kFirstCooling{80, {0.3, 0.002}, {0.7, 0.05}, 0.9};
 constexpr Cooling kDeepCooling{400, {0.1, 0.001}, {0.3, 0.02}, 0.95};
-constexpr int kDeepRound = 2;
+constexpr int kDeepRound = 1;
 
 // A cooling is shortened to leave most of a small budget to the search.
 constexpr int kBudgetsPerCooling = 3;

@@ -15,8 +15,12 @@ constexpr double kLeastSpreadWorth = 1e-6;
 }  // namespace
 
 Walk::Walk(const Network& network, Choices choices, Budget& budget)
-    : network_(&network), budget_(&budget), tariff_(empty_tariff(network)), usage_change_(1) {
-  move_to(std::move(choices));
+    : network_(&network),
+      budget_(&budget),
+      choices_(std::move(choices)),
+      disturbed_at_(choices_.size()) {
+  measure_cost();
+  watch(empty_tariff(network));
 }
 
 bool Walk::overfull() const {
@@ -27,8 +31,21 @@ double Walk::priced_cost() const {
   return std::inner_product(excess_.begin(), excess_.end(), tariff_.prices.begin(), cost_);
 }
 
-void Walk::move_to(Choices choices) {
-  choices_ = std::move(choices);
+void Walk::move_to(const Choices& choices) {
+  for (int variable = 0; variable < count(choices); ++variable)
+    set_choice(variable, choices[variable]);
+  measure_cost();
+  measure_memory();
+}
+
+void Walk::set_choice(int variable, int option) {
+  if (std::exchange(choices_[variable], option) == option) return;
+  disturbed_at_[variable] = ++time_;
+  for (const Arc& arc : network_->arcs[variable]) disturbed_at_[arc.neighbour] = time_;
+  budget_->spend(kWorkPerLookup + (2 * int64_t{network_->degree(variable)}));
+}
+
+void Walk::measure_cost() {
   const Model& model = *network_->model;
   cost_ = static_cast<double>(model.fixed_cost);
   for (int variable = 0; variable < model.variables(); ++variable) {
@@ -39,7 +56,6 @@ void Walk::move_to(Choices choices) {
     }
   }
   budget_->spend(kWorkPerLookup * (model.variables() + count(model.links)));
-  measure_memory();
 }
 
 void Walk::measure_memory() {
@@ -63,7 +79,8 @@ void Walk::adopt_prices(const Tariff& tariff, double stake) {
 
 void Walk::watch(Tariff tariff) {
   tariff_ = std::move(tariff);
-  usage_change_.assign(tariff_.prices.size() + 1, 0);
+  watched_at_ = ++time_;
+  usage_steps_.assign(tariff_.prices.size() + 1, 0);
   measure_memory();
   weights_ = tariff_.prices;
   if (weights_.empty()) return;
@@ -72,52 +89,55 @@ void Walk::watch(Tariff tariff) {
   for (double& weight : weights_) weight += spread / tariff_.points();
 }
 
-Effect Walk::attempt(std::span<const Change> changes) {
-  way_back_.clear();
-  cost_change_ = 0;
-  begin_ = tariff_.points();
-  end_ = 0;
+void Walk::foresee(std::span<const Change> changes, Effect& effect) {
+  const auto is_disturbed = [&](const Change& change) {
+    return disturbed_at_[change.variable] > effect.time;
+  };
+  budget_->spend((4 * kWorkPerLookup) + count(changes));
+  if (watched_at_ > effect.time || std::ranges::any_of(changes, is_disturbed))
+    work_out(changes, effect);
+}
+
+void Walk::work_out(std::span<const Change> changes, Effect& effect) {
+  effect.cost = 0;
+  effect.time = time_;
+  int64_t lookups = 0;
   for (const auto [variable, option] : changes) {
-    if (choices_[variable] != option) change(variable, option);
+    const int old = std::exchange(choices_[variable], option);
+    if (old == option) continue;
+    way_back_.push_back({variable, old});
+    const std::span<const Cost> costs = network_->model->costs[variable];
+    effect.cost += static_cast<double>(costs[option] - costs[old]);
+    for (const Arc& arc : network_->arcs[variable]) {
+      const int theirs = choices_[arc.neighbour];
+      effect.cost += static_cast<double>(arc.at(option, theirs) - arc.at(old, theirs));
+    }
+    for (const Load& load : tariff_.loads(variable)) {
+      const auto more = static_cast<double>(load.usages[option] - load.usages[old]);
+      usage_steps_[load.begin] += more;
+      usage_steps_[load.end] -= more;
+    }
+    lookups += 2 + network_->degree(variable) + count(tariff_.loads(variable));
   }
-  begin_ = std::min(begin_, end_);
-  for (int point = begin_ + 1; point < end_; ++point)
-    usage_change_[point] += usage_change_[point - 1];
-  usage_change_[end_] = 0;
-  budget_->spend((5 * kWorkPerLookup) + (3 * int64_t{end_ - begin_}) + count(changes));
-  return {cost_change_, begin_, std::span(usage_change_).subspan(begin_, end_ - begin_)};
-}
-
-void Walk::change(int variable, int option) {
-  const int old = std::exchange(choices_[variable], option);
-  way_back_.push_back({variable, old});
-  const std::span<const Cost> costs = network_->model->costs[variable];
-  cost_change_ += static_cast<double>(costs[option] - costs[old]);
-  for (const Arc& arc : network_->arcs[variable]) {
-    const int theirs = choices_[arc.neighbour];
-    cost_change_ += static_cast<double>(arc.at(option, theirs) - arc.at(old, theirs));
-  }
-  for (const Load& load : tariff_.loads(variable)) {
-    const auto more = static_cast<double>(load.usages[option] - load.usages[old]);
-    if (more == 0) continue;
-    usage_change_[load.begin] += more;
-    usage_change_[load.end] -= more;
-    begin_ = std::min(begin_, load.begin);
-    end_ = std::max(end_, load.end);
-  }
-  budget_->spend(kWorkPerLookup *
-                 (2 + count(network_->arcs[variable]) + count(tariff_.loads(variable))));
-}
-
-void Walk::keep() {
-  cost_ += cost_change_;
-  for (int point = begin_; point < end_; ++point)
-    excess_[point] += std::exchange(usage_change_[point], 0);
-}
-
-void Walk::undo() {
   for (const auto [variable, option] : way_back_) choices_[variable] = option;
-  std::fill(usage_change_.begin() + begin_, usage_change_.begin() + end_, 0);
+  way_back_.clear();
+
+  effect.shifts.clear();
+  Shift shift;
+  for (int point = 0; point < count(usage_steps_); ++point) {
+    if (usage_steps_[point] == 0) continue;
+    if (shift.bytes != 0) effect.shifts.push_back({shift.begin, point, shift.bytes});
+    shift = {.begin = point, .bytes = shift.bytes + std::exchange(usage_steps_[point], 0)};
+  }
+  budget_->spend((kWorkPerLookup * lookups) + count(usage_steps_));
+}
+
+void Walk::make(std::span<const Change> changes, const Effect& effect) {
+  for (const auto [variable, option] : changes) set_choice(variable, option);
+  cost_ += effect.cost;
+  for (const auto [begin, end, bytes] : effect.shifts) {
+    for (int point = begin; point < end; ++point) excess_[point] += bytes;
+  }
 }
 
 bool Walk::submit(Progress& progress) {
@@ -137,7 +157,8 @@ bool Walk::submit(Progress& progress) {
     watch(rewatch(*network_, tariff_, std::move(points), *budget_));
     return false;
   }
-  move_to(std::move(choices_));  // rids the sums of their rounding
+  measure_cost();  // rids the sums of their rounding
+  measure_memory();
   if (cost_ <= static_cast<double>(progress.cost()) && progress.offer(choices_))
     budget_->spend(3 * work);
   return true;

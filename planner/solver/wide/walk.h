@@ -17,11 +17,18 @@ struct Change {
   int option = 0;
 };
 
-// What an attempt would do.
+// So many more bytes at each of the watched points [begin, end).
+struct Shift {
+  int begin = 0;
+  int end = 0;
+  double bytes = 0;
+};
+
+// What some changes would do.
 struct Effect {
   double cost = 0;
-  int begin = 0;
-  std::span<const double> usage;  // its change at the points from `begin` on
+  std::vector<Shift> shifts;  // apart, in order, and none of zero
+  int64_t time = -1;          // the walk's, when this was worked out
 };
 
 class Walk {
@@ -42,22 +49,24 @@ class Walk {
   // The cost, plus the excess at its price.
   double priced_cost() const;
 
-  void move_to(Choices choices);
+  void move_to(const Choices& choices);
   // Takes these prices, and goes on watching the points that it did.
   void adopt_prices(const Tariff& tariff, double stake);
 
-  // Makes the changes. keep() or undo() must follow.
-  Effect attempt(std::span<const Change> changes);
-  std::span<const Change> way_back() const { return way_back_; }
-  void keep();
-  void undo();
+  // Brings `effect` up to date for these changes. That is nearly free if nothing has changed at or
+  // beside their variables since it was last worked out for them.
+  void foresee(std::span<const Change> changes, Effect& effect);
+  // `effect` must be up to date.
+  void make(std::span<const Change> changes, const Effect& effect);
 
   // Offers the choices if they fit at every point, and says whether they do. Points found overfull
   // are watched from then on.
   bool submit(Progress& progress);
 
  private:
-  void change(int variable, int option);
+  void work_out(std::span<const Change> changes, Effect& effect);
+  void set_choice(int variable, int option);
+  void measure_cost();
   void measure_memory();
   void watch(Tariff tariff);
 
@@ -70,12 +79,14 @@ class Walk {
   std::vector<double> weights_;
   std::vector<double> excess_;
 
-  // Of the attempt.
+  // A clock that ticks at each change, for telling which effects still hold.
+  int64_t time_ = 0;
+  int64_t watched_at_ = 0;
+  std::vector<int64_t> disturbed_at_;  // by variable: when it or a neighbour last changed
+
+  // While an effect is worked out:
   std::vector<Change> way_back_;
-  double cost_change_ = 0;
-  std::vector<double> usage_change_;  // zero outside [begin_, end_)
-  int begin_ = 0;
-  int end_ = 0;
+  std::vector<double> usage_steps_;  // from each point to the next; zero otherwise
 };
 
 }  // namespace shardplan::solver
