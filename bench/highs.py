@@ -73,6 +73,13 @@ def seconds_for_nothing(client: Client) -> float:
     return statistics.median(calls)
 
 
+def solver_seconds(path: Path, goal: int) -> tuple[float, float]:
+    """Until our solver reaches `goal`, and until it ends. Like HiGHS, it has the problem loaded."""
+    program = Path(os.environ["SHARDPLAN_BIN"], "shardplan-time-solver")
+    reached, ended = subprocess.check_output([str(program), str(path), str(goal)]).split()
+    return float(reached), float(ended)
+
+
 def compare(
     report: Report, client: Client, path: Path, time_limit: float, highs_time_limit: float
 ) -> None:
@@ -83,8 +90,8 @@ def compare(
     goal = FORBIDDEN - 1 if theirs.cost is None else theirs.cost
     for run in ours:
         check(run, problem, known_cost=goal)
-    matched = statistics.median(run.seconds_to_reach(goal) for run in ours)
-    finished = statistics.median(run.seconds for run in ours)
+    matched, finished = solver_seconds(path, goal)
+    called = statistics.median(run.seconds_to_reach(goal) for run in ours)
     worst = max((run.answer for run in ours), key=lambda answer: answer.cost)
 
     print(
@@ -103,6 +110,7 @@ def compare(
     report.figure(
         "HiGHS's cost above ours", 100 * ((theirs.cost or math.inf) / worst.cost - 1), "%"
     )
+    report.figure("the same cost through the Python client", called * 1e3, "ms")
     report.figure("sooner to the end", theirs.seconds / finished, "x")
     report.at_least("sooner to that cost", theirs.found_seconds / matched, "x", TIMES_SOONER)
 
