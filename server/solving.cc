@@ -18,9 +18,6 @@ namespace {
 
 using SolveClock = std::chrono::steady_clock;
 
-// Each search has its own working memory.
-constexpr int kMostSearches = 64;
-
 // Thirty years; a longer limit could overflow the clock.
 constexpr double kLongestTimeLimit = 1e9;
 
@@ -54,8 +51,9 @@ solver::Options read_solver_options(const v1::SolveRequest& request,
   if (std::isnan(options.tolerated_gap) || options.tolerated_gap < 0 || options.tolerated_gap > 1) {
     refuse("tolerated_gap (--gap) must be a fraction from 0 to 1, not {}", options.tolerated_gap);
   }
-  if (options.searches < 1 || options.searches > kMostSearches) {
-    refuse("searches (--searches) must be from 1 to {}, not {}", kMostSearches, options.searches);
+  if (options.searches < 1 || options.searches > solver::kMostSearches) {
+    refuse("searches (--searches) must be from 1 to {}, not {}", solver::kMostSearches,
+           options.searches);
   }
   if (options.threads < 0) refuse("threads must be 0 or more, not {}", options.threads);
   return options;

@@ -41,9 +41,8 @@ std::vector<int> leanest_choices(const Problem& problem) {
   const Peak peak = find_peak(problem, choices);
   if (problem.usage_limit && peak.usage > *problem.usage_limit) {
     throw NoSolution(fmt::format(
-        "the memory limit cannot be met: at time {} the leanest strategies use {}, which is {} "
-        "more "
-        "than the usage_limit of {}",
+        "the memory limit cannot be met: at time {} the leanest strategies use {}, "
+        "which is {} more than the usage_limit of {}",
         peak.time, peak.usage, peak.usage - *problem.usage_limit, *problem.usage_limit));
   }
   return choices;

@@ -14,9 +14,32 @@
 namespace shardplan::solver {
 namespace {
 
-// Where a last resort is allowed, it takes over once half the budget, or this much, has brought no
-// answer that avoids the forbidden entries.
-constexpr int64_t kMostPatience = 4'000'000'000;
+// How long to look for an answer that avoids the forbidden entries. A last resort takes over after
+// half the budget, half the time, or some seconds' work.
+class Patience {
+ public:
+  Patience(const Options& options, const Budget& budget) : budget_(budget) {
+    constexpr int64_t kMostWork = 4'000'000'000;
+    if (!options.last_resort) return;
+    work_ = std::min(budget.left() / 2, kMostWork);
+    const Clock::time_point now = Clock::now();
+    if (options.deadline) end_ = now + ((*options.deadline - now) / 2);
+  }
+
+  bool lasts() {
+    ran_out_of_time_ = Clock::now() >= end_;
+    return !ran_out_of_time_ && budget_.used() < work_;
+  }
+  bool ran_out_of_time() const { return ran_out_of_time_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  const Budget& budget_;
+  int64_t work_ = kUnlimitedWork;
+  Clock::time_point end_ = Clock::time_point::max();
+  bool ran_out_of_time_ = false;
+};
 
 // What a search has found, in the terms of the problem that it was given.
 struct Finding {
@@ -26,8 +49,8 @@ struct Finding {
 
 using Report = std::function<void(const Finding&)>;
 
-Finding search(const Problem& problem, const Options& options, int64_t patience,
-               const Report& report, Budget& budget) {
+Finding search(const Problem& problem, const Options& options,
+               const std::function<bool()>& is_patient, const Report& report, Budget& budget) {
   const std::optional<Reduced> reduced = reduce(problem, options.reductions, budget);
   if (!reduced) return {.lower_bound = kForbidden};
   const auto finding_of = [&](const Progress& progress) {
@@ -40,7 +63,7 @@ Finding search(const Problem& problem, const Options& options, int64_t patience,
 
   Progress progress(reduced->model, options.tolerated_gap, listener);
   search_exactly(reduced->model, options.table_limit, progress, budget);
-  if (!progress.settled()) search_widely(reduced->model, options, patience, progress, budget);
+  if (!progress.settled()) search_widely(reduced->model, options, is_patient, progress, budget);
   return finding_of(progress);
 }
 
@@ -81,25 +104,29 @@ Solution solve(const Problem& problem, const Options& options) {
     if (improve(problem, choices, bound, told)) options.on_progress(told);
   };
 
+  if (options.last_resort && options.on_progress) tell(leanest, 0);
+
   Solution solution;
-  const int64_t patience =
-      options.last_resort ? std::min(budget.left() / 2, kMostPatience) : budget.left();
+  Patience patience(options, budget);
   const Finding allowed = search(
-      problem, options, patience, [&](const Finding& now) { tell(now.choices, now.lower_bound); },
-      budget);
+      problem, options, [&] { return patience.lasts(); },
+      [&](const Finding& now) { tell(now.choices, now.lower_bound); }, budget);
   improve(problem, allowed.choices, allowed.lower_bound, solution);
 
   if (options.last_resort && !allowed.choices) {
     const Conceded conceded = concede(problem);
+    Options gapless = options;
+    gapless.tolerated_gap = 0;  // a gap in its costs says nothing of the gap in these
     const auto tell_conceded = [&](const Finding& now) {
       tell(now.choices, conceded.original_bound(now.lower_bound));
     };
-    const Finding any = search(conceded.problem, options, budget.left(), tell_conceded, budget);
+    const Finding any =
+        search(conceded.problem, gapless, [] { return true; }, tell_conceded, budget);
     improve(problem, any.choices, conceded.original_bound(any.lower_bound), solution);
-    improve(problem, leanest, 0, solution);
   }
+  if (options.last_resort) improve(problem, leanest, 0, solution);
   solution.work = budget.used();
-  solution.out_of_time = budget.out_of_time();
+  solution.out_of_time = budget.out_of_time() || patience.ran_out_of_time();
   return solution;
 }
 

@@ -48,6 +48,9 @@ struct Solution {
 constexpr int64_t kDefaultWork = 10'000'000'000;
 constexpr int64_t kUnlimitedWork = int64_t{1} << 60;
 
+// Each search has working memory of its own.
+constexpr int kMostSearches = 64;
+
 struct Options {
   // The same problem and options give the same answer on any machine, unless the deadline comes.
   int64_t work_budget = kDefaultWork;

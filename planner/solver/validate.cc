@@ -12,9 +12,6 @@ namespace {
 // Tables are indexed in 32 bits, and elimination adds tables of its own to the problem's.
 constexpr size_t kMostEntries = size_t{1} << 29;
 
-// Each search has messages of its own.
-constexpr int kMostSearches = 64;
-
 bool has_negative(std::span<const int64_t> values) { return kernels::least_entry(values) < 0; }
 
 void validate_node(const Node& node, int index) {
@@ -49,7 +46,6 @@ void validate_edge(const Edge& edge, int index, const Problem& problem) {
     refuse("edge {} has {} costs, but nodes {} and {} need {} x {}", index, costs.size(), edge.from,
            edge.to, rows, columns);
   }
-  if (has_negative(costs)) refuse("edge {} has a negative cost", index);
 }
 
 void validate_options(const Options& options) {
@@ -84,6 +80,10 @@ void validate(const Problem& problem, const Options& options) {
   }
   if (entries > kMostEntries) {
     refuse("the problem has {} costs; the solver takes at most {}", entries, kMostEntries);
+  }
+  for (int index = 0; index < count(problem.edges); ++index) {
+    if (has_negative(problem.tables[problem.edges[index].table]))
+      refuse("edge {} has a negative cost", index);
   }
 }
 

@@ -1,12 +1,15 @@
 #include "planner/solver/reduce/dominance.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace shardplan::solver {
 namespace {
 
 // Comparing all pairs of options is quadratic; past this many it costs more than it saves.
 constexpr int kMostOptionsCompared = 128;
+// Likewise for a variable's pairs of options times its links.
+constexpr int64_t kMostComparisons = int64_t{1} << 24;
 
 // Dominance may take one part in this many of the budget.
 constexpr int kDominanceShare = 8;
@@ -23,10 +26,9 @@ class DominanceTest {
     const std::span<const int> options = narrowing_.kept(variable);
     costs_ = model_.costs[variable];
     arcs_ = arcs;
-    work_ = 0;
     dominated_.assign(costs_.size(), 0);
     // Last to first, so that the first of equal options stays.
-    for (int i = count(options) - 1; i >= 0; --i) {
+    for (int i = count(options) - 1; i >= 0 && !budget.spent(); --i) {
       const int option = options[i];
       rivals_.clear();
       for (const int rival : options) {
@@ -36,8 +38,8 @@ class DominanceTest {
       drop_rivals_dearer_at_home(option);
       const auto beats_it = [&](const Rival& rival) { return never_dearer(rival.option, option); };
       dominated_[option] = std::ranges::any_of(rivals_, beats_it) ? 1 : 0;
+      budget.spend(std::exchange(work_, 0));
     }
-    budget.spend(work_);
     return dominated_;
   }
 
@@ -106,7 +108,10 @@ void drop_dominated_options(const Model& model, const Lists<Arc>& arcs, const Li
   Budget share = budget.part(budget.left() / kDominanceShare);
   DominanceTest test(model, narrowing);
   for (int variable = 0; variable < model.variables() && !share.spent(); ++variable) {
-    if (count(narrowing.kept(variable)) > kMostOptionsCompared) continue;
+    const int64_t options = count(narrowing.kept(variable));
+    if (options > kMostOptionsCompared ||
+        options * options * count(arcs[variable]) > kMostComparisons)
+      continue;
     const std::vector<uint8_t>& dominated =
         test.run(variable, arcs[variable], loads[variable], share);
     narrowing.drop_if(variable, [&](int option) { return dominated[option] != 0; });

@@ -7,6 +7,12 @@
 namespace shardplan::solver {
 namespace {
 
+// A follower with fewer options than its leader takes on as many, and its other tables grow. In one
+// round they may grow to so many times the model's entries, within these limits.
+constexpr int64_t kMostGrowthFactor = 4;
+constexpr int64_t kGrowthAlwaysAllowed = int64_t{1} << 20;
+constexpr int64_t kGrowthNeverExceeded = int64_t{1} << 28;
+
 class Merger {
  public:
   Merger(const Model& model, const Lists<Arc>& arcs, const Lists<Load>& loads,
@@ -16,7 +22,9 @@ class Merger {
         loads_(loads),
         reductions_(reductions),
         narrowing_(narrowing),
-        merged_(model.costs.size()) {}
+        merged_(model.costs.size()),
+        growth_left_(std::clamp(kMostGrowthFactor * link_entries(model), kGrowthAlwaysAllowed,
+                                kGrowthNeverExceeded)) {}
 
   void run() {
     for (const int leader : leaders_in_order()) {
@@ -54,9 +62,23 @@ class Merger {
     const bool follows = (may_be_forced && find_only_partners(arc, own, theirs)) ||
                          (is_leaf(arc.neighbour) && find_best_partners(arc, own, theirs));
     if (!follows) return;
+    const int64_t growth = own.size() > theirs.size() ? grown_entries(arc.neighbour, variable) : 0;
+    if (growth > growth_left_) return;
+    growth_left_ -= growth;
     narrowing_.follow(arc.neighbour, variable, partners_);
     merged_[variable] = merged_[arc.neighbour] = 1;
     pending_.push_back(arc.neighbour);
+  }
+
+  // At most. Its neighbours may yet follow other leaders, but those have no more options than this.
+  int64_t grown_entries(int follower, int leader) const {
+    const int64_t options = count(narrowing_.kept(leader));
+    int64_t entries = options * count(loads_[follower]);
+    for (const Arc& arc : arcs_[follower]) {
+      if (arc.neighbour == leader) continue;
+      entries += options * std::max<int64_t>(options, count(narrowing_.kept(arc.neighbour)));
+    }
+    return entries;
   }
 
   // Whether each of `own` allows exactly one of `theirs`.
@@ -98,6 +120,7 @@ class Merger {
   std::vector<uint8_t> merged_;  // by variable: it leads or follows another
   std::vector<int> pending_;     // merged, with neighbours that may follow in turn
   std::vector<int> partners_;    // of the neighbour last found to follow
+  int64_t growth_left_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace shardplan::solver {
 
 // Does the merges that `reductions` ask for: one to one, many to one, and of leaves.
-// `loads` is needed only for leaves.
+// `loads` is not needed for one to one alone.
 void merge_followers(const Model& model, const Lists<Arc>& arcs, const Lists<Load>& loads,
                      const Reductions& reductions, Narrowing& narrowing);
 

@@ -1,6 +1,7 @@
 #include "planner/solver/reduce/reduce.h"
 
 #include <algorithm>
+#include <deque>
 #include <numeric>
 #include <utility>
 
@@ -40,13 +41,15 @@ bool drop_unsupported(std::span<const int> own_options, const Arc& arc, Narrowin
   });
 }
 
-void make_arc_consistent(int variables, const Lists<Arc>& arcs, Narrowing& narrowing) {
-  std::vector<int> pending(variables);
-  std::iota(pending.rbegin(), pending.rend(), 0);
+void make_arc_consistent(int variables, const Lists<Arc>& arcs, Narrowing& narrowing,
+                         Budget& budget) {
+  std::deque<int> pending(variables);
+  std::iota(pending.begin(), pending.end(), 0);
   std::vector<uint8_t> is_pending(variables, 1);
-  while (!pending.empty()) {
-    const int variable = pending.back();
-    pending.pop_back();
+  while (!pending.empty() && !budget.out_of_time()) {
+    const int variable = pending.front();
+    pending.pop_front();
+    budget.spend(count(arcs[variable]));
     is_pending[variable] = 0;
     for (const Arc& arc : arcs[variable]) {
       if (drop_unsupported(narrowing.kept(variable), arc, narrowing) &&
@@ -62,12 +65,13 @@ bool reduce_once(Reduced& reduced, const Reductions& reductions, Budget& budget)
   Model& model = reduced.model;
   budget.spend(link_entries(model));
   const Lists<Arc> arcs = arcs_by_variable(model);
-  const Lists<Load> loads =
-      reductions.dominance || reductions.leaves ? loads_by_variable(model) : Lists<Load>();
+  const Lists<Load> loads = reductions.dominance || reductions.leaves || reductions.many_to_one
+                                ? loads_by_variable(model)
+                                : Lists<Load>();
   Narrowing narrowing(model);
   drop_oversized_options(model, narrowing);
   if (reductions.dominance) drop_dominated_options(model, arcs, loads, narrowing, budget);
-  if (reductions.arc_consistency) make_arc_consistent(model.variables(), arcs, narrowing);
+  if (reductions.arc_consistency) make_arc_consistent(model.variables(), arcs, narrowing, budget);
   for (int variable = 0; variable < model.variables(); ++variable) {
     if (narrowing.kept(variable).empty()) return false;
   }

@@ -38,8 +38,8 @@ struct Vertex {
 };
 
 struct Network {
-  // `model` must come from narrow(), and outlive this.
-  explicit Network(const Model& model);
+  // The model must come from narrow(), and outlive this.
+  explicit Network(const Model& reduced);
 
   int variables() const { return count(vertices); }
   int degree(int variable) const { return count(arcs[variable]); }

@@ -46,13 +46,15 @@ class Response {
       double reaching = 0;
       for (int column = points_ - 1; column >= row; --column) {
         reaching += at(row, column);
-        at(column, row) = at(row, column) = reaching + (row > 0 ? at(row - 1, column) : 0);
+        set_both_ways(row, column, reaching + (row > 0 ? at(row - 1, column) : 0));
       }
     }
     for (int point = 0; point < points_; ++point) at(point, point) *= kRidge;
   }
 
  private:
+  void set_both_ways(int a, int b, double bytes) { at(a, b) = at(b, a) = bytes; }
+
   int points_;
   std::vector<double> entries_;
 };

@@ -88,7 +88,8 @@ void Region::add_to_model(const Member& member, const PriceSums& prices, Model& 
   const std::span<const int> options = options_of(member);
   const std::span<const Load> loads = walk_.tariff().loads(member.variable);
   for (const int option : options) {
-    const double charge = std::clamp<double>(charge_for(option, loads, prices), 0, kForbidden);
+    const double charge =
+        std::clamp(charge_for(option, loads, prices), 0.0, static_cast<double>(kForbidden));
     costs_.push_back(
         add_cost(network.model->costs[member.variable][option], static_cast<Cost>(charge)));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "planner/solver/exact/repair.h"
 #include "planner/solver/wide/anchor.h"
 #include "planner/solver/wide/anneal.h"
 
@@ -155,6 +156,7 @@ void Searcher::take_up(const Dive& dive, int64_t dive_work) {
   if (walk_.priced_cost() < home_cost_ + (temperament_.most_dive_lag * gap())) {
     search_regions(static_cast<int64_t>(kPolishAfterDive * static_cast<double>(dive_work)));
     fits = make_fit();
+    if (!fits) repair_if_far_behind(dive_work);
   }
   polisher_.remember(walk_.choices());
 
@@ -175,6 +177,16 @@ bool Searcher::make_fit() {
   moves_.rate(walk_);
   return anneal(walk_, moves_, {gap() * random_.within(kFittingTemperature), kFittingSweeps},
                 random_, progress_);
+}
+
+// Annealing sees only the watched points, and the moves that it knows. While the best answer is
+// still poor, single changes that heed every point do better.
+void Searcher::repair_if_far_behind(int64_t work) {
+  const auto gap = static_cast<double>(progress_.cost() - progress_.lower_bound());
+  if (gap < kMostGapByStake * root_->dual.stake) return;
+  Budget part = budget_.part(work);
+  progress_.offer(repair(*network_.model, walk_.choices(), part));
+  budget_.charge(part);
 }
 
 void Searcher::polish(int64_t work) {

@@ -38,6 +38,7 @@ class Searcher {
   void dive_from_root();
   void take_up(const Dive& dive, int64_t dive_work);
   bool make_fit();
+  void repair_if_far_behind(int64_t work);
   void polish(int64_t work);
   void search_regions(int64_t work);
   void reanneal();

@@ -11,8 +11,10 @@ namespace {
 // A price step's time and memory are quadratic in the points watched.
 constexpr int kMostWatched = 2048;
 
-// So many points are added at a time. Pricing them usually relieves many others.
-constexpr int kMostAddedAtOnce = 16;
+// So many points are added at a time, or one for every few that are watched already. Pricing them
+// usually relieves many others.
+constexpr int kLeastAddedAtOnce = 16;
+constexpr int kWatchedPerAdded = 4;
 
 // A load before its usages have their final address.
 struct Stretch {
@@ -123,7 +125,8 @@ std::vector<int> overlooked_points(const Tariff& tariff, std::span<const double>
   }
   std::ranges::sort(found);
   std::vector<int> points(
-      std::min({count(found), kMostAddedAtOnce, std::max(kMostWatched - count(watched), 0)}));
+      std::min({count(found), std::max(kLeastAddedAtOnce, count(watched) / kWatchedPerAdded),
+                std::max(kMostWatched - count(watched), 0)}));
   for (int index = 0; index < count(points); ++index) points[index] = found[index].second;
   return points;
 }

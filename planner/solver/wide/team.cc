@@ -12,7 +12,7 @@
 namespace shardplan::solver {
 namespace {
 
-// The first lane relaxes the root twice: at the start, and at length once there are good answers.
+// The last lane relaxes the root twice: at the start, and at length once there are good answers.
 // Meanwhile the others start from a rough root of their own, for a fair answer soon.
 constexpr Cooling kRoughCooling{24, {0.3, 0.005}, {0.7, 0.2}, 0.8};
 constexpr Cooling kFirstCooling{80, {0.3, 0.002}, {0.7, 0.05}, 0.9};
@@ -74,7 +74,7 @@ class Team {
                                 std::min(budget_.used() / kRoundsPerWorkDone, kLongRound));
     parallel_for(count(lanes_), threads_, [&](int index) {
       Lane& lane = lanes_[index];
-      if (relaxes_root && index == 0) {
+      if (relaxes_root && &lane == &lanes_.back()) {
         relax(lane, cooling);
         return;
       }
@@ -153,16 +153,15 @@ class Team {
 
 }  // namespace
 
-void search_widely(const Model& model, const Options& options, int64_t patience, Progress& progress,
-                   Budget& budget) {
+void search_widely(const Model& model, const Options& options,
+                   const std::function<bool()>& is_patient, Progress& progress, Budget& budget) {
   if (model.variables() == 0) {
     progress.offer({});
     progress.raise_bound(kForbidden);
     return;
   }
   Team team(model, options, progress, budget);
-  while (!progress.settled() && !budget.spent() &&
-         (progress.has_answer() || budget.used() < patience)) {
+  while (!progress.settled() && !budget.spent() && (progress.has_answer() || is_patient())) {
     team.run_round();
   }
 }

@@ -1,7 +1,7 @@
 // The search for wide models: several searchers side by side, who share what they find.
 #pragma once
 
-#include <cstdint>
+#include <functional>
 
 #include "planner/solver/budget.h"
 #include "planner/solver/progress.h"
@@ -9,9 +9,9 @@
 
 namespace shardplan::solver {
 
-// Searches until `progress` is settled or the budget is spent, but gives up if `patience` work has
-// brought no answer. `model` must come from narrow().
-void search_widely(const Model& model, const Options& options, int64_t patience, Progress& progress,
-                   Budget& budget);
+// Searches until `progress` is settled or the budget is spent, but gives up if there is no answer
+// once `is_patient` says no. `model` must come from narrow().
+void search_widely(const Model& model, const Options& options,
+                   const std::function<bool()>& is_patient, Progress& progress, Budget& budget);
 
 }  // namespace shardplan::solver

@@ -8,6 +8,9 @@ namespace {
 // Of a turn through the queue.
 constexpr int kWorkPerQueued = 40;
 
+// Rehearsing is quadratic in a variable's neighbours, so one with more is held from the start.
+constexpr int kMostRehearsedNeighbours = 1000;
+
 int bits_of(int64_t size) {
   constexpr int kStepsPerBit = 256;
   return static_cast<int>(kStepsPerBit * rough_log2(static_cast<double>(size)));
@@ -17,20 +20,21 @@ int bits_of(int64_t size) {
 
 void Thinner::start(int variables) {
   if (variables > count(variables_)) variables_.resize(variables);
+  for (int index = 0; index < variables; ++index) variables_[index].mark = 0;
   added_ = marks_ = 0;
 }
 
 void Thinner::add_variable(int options) {
   Variable& added = variables_[added_++];
   added.bits = added.table_bits = bits_of(options);
-  added.mark = 0;
+  ++marks_;
   added.is_gone = false;
   added.neighbours.clear();
 }
 
 void Thinner::add_neighbour(int neighbour) {
-  std::vector<int>& neighbours = variables_[added_ - 1].neighbours;
-  if (neighbours.empty() || neighbours.back() != neighbour) neighbours.push_back(neighbour);
+  if (std::exchange(variables_[neighbour].mark, marks_) == marks_) return;
+  variables_[added_ - 1].neighbours.push_back(neighbour);
 }
 
 std::vector<int> Thinner::thin(int64_t table_limit, Random& random, Budget& budget) {
@@ -41,20 +45,25 @@ std::vector<int> Thinner::thin(int64_t table_limit, Random& random, Budget& budg
   }
   const int most_bits = bits_of(table_limit);
   std::vector<int> held;
+  const auto hold = [&](int index) {
+    held.push_back(index);
+    remove(index, /*joins_neighbours=*/false);
+  };
+  for (int index = 0; index < added_; ++index) {
+    if (count(variables_[index].neighbours) > kMostRehearsedNeighbours) hold(index);
+  }
   while (!smallest_.empty()) {
     const auto [key, index] = smallest_.top();
     smallest_.pop();
-    work_ += kWorkPerQueued;
+    budget.spend(std::exchange(work_, 0) + kWorkPerQueued);
     const Variable& variable = variables_[index];
     if (variable.is_gone || -key != variable.table_bits) continue;
     if (variable.table_bits <= most_bits || variable.neighbours.size() < 2) {
       remove(index, /*joins_neighbours=*/true);
     } else {
-      held.push_back(busy_neighbour(index, random));
-      remove(held.back(), /*joins_neighbours=*/false);
+      hold(busy_neighbour(index, random));
     }
   }
-  budget.spend(std::exchange(work_, 0));
   return held;
 }
 

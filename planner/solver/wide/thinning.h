@@ -17,7 +17,7 @@ namespace shardplan::solver {
 class Thinner {
  public:
   void start(int variables);
-  // Each variable is added once, in order, and then each of its neighbours.
+  // Each variable is added once, in order, and then its neighbours, which may repeat.
   void add_variable(int options);
   void add_neighbour(int neighbour);
 

@@ -150,9 +150,9 @@ bool Walk::submit(Progress& progress) {
   }
   const int64_t work = (4 * int64_t{count(model.loads)}) + (3 * int64_t{model.points()});
   budget_->spend(work);
-  std::vector<int> points =
-      overlooked_points(tariff_, excess_after(std::move(changes), model.rooms));
-  if (!points.empty()) {
+  const std::vector<double> excess = excess_after(std::move(changes), model.rooms);
+  if (!excess.empty() && std::ranges::max(excess) > 0) {
+    std::vector<int> points = overlooked_points(tariff_, excess);
     std::ranges::copy(tariff_.watched->points, std::back_inserter(points));
     watch(rewatch(*network_, tariff_, std::move(points), *budget_));
     return false;

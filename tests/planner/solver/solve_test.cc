@@ -126,6 +126,25 @@ TEST_CASE("unavoidable forbidden entries add up past 64 bits") {
   CHECK((solution.cost == Total{12} * (kForbidden + 3)));
 }
 
+// Merging both pairs would turn the 2 x 2 table between them into 20 GB.
+TEST_CASE("merging does not blow a problem up") {
+  constexpr int kOptions = 50'000;
+  Problem problem{.usage_limit = kOptions};
+  for (const int leader : {0, 2}) {
+    Node large{.live = {0, 1}};
+    std::vector<Cost> parity;
+    for (int option = 0; option < kOptions; ++option) {
+      large.costs.push_back(kOptions - option);
+      large.usages.push_back(option);
+      parity.insert(parity.end(), {option % 2 * kForbidden, (1 - (option % 2)) * kForbidden});
+    }
+    problem.nodes.insert(problem.nodes.end(), {large, {{0, 0}, {0, 0}}});
+    add_edge(problem, leader, leader + 1, parity);
+  }
+  add_edge(problem, 1, 3, {0, 5, 7, 0});
+  require_answer_within(1, problem, solve(problem, {.work_budget = 10'000'000}));
+}
+
 TEST_CASE("a stop request cancels the search") {
   std::stop_source source;  // NOLINT(misc-const-correctness): const only in libstdc++
   const Options options{.stop = source.get_token()};

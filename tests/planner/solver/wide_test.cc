@@ -120,6 +120,19 @@ TEST_CASE("a deadline ends the search with an answer, even if it has passed") {
   }
 }
 
+TEST_CASE("a limit that binds at thousands of points still gets more than the leanest answer") {
+  Dice dice(3);
+  Problem problem{.usage_limit = 25};
+  for (int node = 0; node < 3000; ++node) {
+    problem.nodes.push_back({{dice.below(100), 100 + dice.below(1000)},
+                             {10 + dice.below(10), 0},
+                             {node, node + dice.between(1, 3)}});
+    if (node > 0) add_edge(problem, node - 1, node, dice.several_below(4, 50));
+  }
+  const Solution leanest = solve(problem, {.work_budget = 0});
+  CHECK((solve(problem, {.work_budget = 300'000'000}).cost < leanest.cost * 2 / 3));
+}
+
 TEST_CASE("an answer is found where the leanest options are forbidden together") {
   Problem problem = tangle();
   const auto leanest = [&](int node) {
