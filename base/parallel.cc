@@ -6,10 +6,12 @@
 #include <thread>
 #include <vector>
 
+#include "base/cores.h"
+
 namespace shardplan {
 
 void parallel_for(int pieces, int threads, const std::function<void(int)>& work) {
-  if (threads == 0) threads = static_cast<int>(std::thread::hardware_concurrency());
+  if (threads == 0) threads = available_cores();
   std::vector<std::exception_ptr> failures(pieces);
   std::atomic<int> next = 0;
   const auto take_pieces = [&] {

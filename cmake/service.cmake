@@ -4,6 +4,7 @@ find_package(gRPC CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 
 set(generated_dir ${PROJECT_BINARY_DIR}/generated)
@@ -35,8 +36,9 @@ file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${proto_dir} ${proto_dir}/shardplan/
 add_library(shardplan_api STATIC)
 generate_code(shardplan_api cpp ${proto_dir} ${protos})
 generate_code(shardplan_api grpc ${proto_dir} shardplan/v1/service.proto)
-# gRPC serves health checks without their descriptors, and reflection needs those.
+# gRPC serves health checks without their descriptors, which reflection needs, and has no client.
 generate_code(shardplan_api cpp ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
+generate_code(shardplan_api grpc ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
 
 # The planner is private to the server, so the CLI can reach it only through gRPC.
 add_room(server USES shardplan_api room::base
@@ -44,7 +46,8 @@ add_room(server USES shardplan_api room::base
 add_room(clients/cli USES room::server)
 
 add_executable(shardplan-server server/main.cc)
-target_link_libraries(shardplan-server PRIVATE room::server gRPC::grpc++_reflection spdlog::spdlog)
+target_link_libraries(shardplan-server PRIVATE room::server gRPC::grpc++_reflection spdlog::spdlog
+  prometheus-cpp::pull)
 # No code refers to a service's descriptor, so the linker would drop it, and reflection with it.
 set_target_properties(shardplan-server PROPERTIES LINK_LIBRARY_OVERRIDE_shardplan_api WHOLE_ARCHIVE)
 

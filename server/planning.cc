@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <thread>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/cores.h"
 #include "base/within.h"
 #include "planner/canonical/canonical.h"
 #include "planner/import/hugging_face.h"
@@ -90,8 +90,7 @@ v1::Plan validated_message(const Plan& plan) {
 
 v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop,
                      const std::function<void(const v1::Progress&)>& on_progress) {
-  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-  SearchOptions options{.threads = std::min(request.threads(), cores), .stop = stop};
+  SearchOptions options{.threads = std::min(request.threads(), available_cores()), .stop = stop};
   if (on_progress) {
     options.on_progress = [&](const Progress& progress) { on_progress(write_progress(progress)); };
   }
@@ -114,7 +113,8 @@ v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop
   return answer;
 }
 
-v1::Plan answer_estimate(const v1::PlanRequest& request) {
+v1::Plan answer_estimate(const v1::PlanRequest& request, const std::stop_token& stop) {
+  throw_if_stopped(stop);
   if (request.has_sample_seed()) refuse("sample_seed is for Plan; Estimate has nothing to choose");
   if (wants_problem(request)) refuse("problem_format is for Plan; Estimate has nothing to choose");
   return answer_with(request, classic_plan);

@@ -16,6 +16,6 @@ v1::Plan validated_message(const Plan& plan);
 v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop = {},
                      const std::function<void(const v1::Progress&)>& on_progress = {});
 
-v1::Plan answer_estimate(const v1::PlanRequest& request);
+v1::Plan answer_estimate(const v1::PlanRequest& request, const std::stop_token& stop = {});
 
 }  // namespace shardplan

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <thread>
 
 #include <fmt/format.h>
 
+#include "base/cores.h"
 #include "base/within.h"
 #include "planner/solver/contest_file.h"
 #include "planner/solver/solve.h"
@@ -31,11 +31,10 @@ SolveClock::time_point deadline_after(SolveClock::time_point arrival, double sec
 
 solver::Options read_solver_options(const v1::SolveRequest& request,
                                     SolveClock::time_point arrival) {
-  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   solver::Options options{.tolerated_gap = request.tolerated_gap(),
                           .last_resort = true,
                           .seed = request.seed(),
-                          .threads = std::min(request.threads(), cores)};
+                          .threads = std::min(request.threads(), available_cores())};
   if (request.has_time_limit_seconds()) {
     options.deadline = deadline_after(arrival, request.time_limit_seconds());
     options.work_budget = solver::kUnlimitedWork;

@@ -36,8 +36,7 @@ add_room_tests(planner/export room::export)
 # These two run the built programs. The server's also call gRPC's own services, as a client would.
 add_library(shardplan_probes STATIC)
 generate_code(shardplan_probes cpp ${GRPC_PROTO_DIR} grpc/reflection/v1alpha/reflection.proto)
-generate_code(shardplan_probes grpc ${GRPC_PROTO_DIR}
-  grpc/reflection/v1alpha/reflection.proto grpc/health/v1/health.proto)
+generate_code(shardplan_probes grpc ${GRPC_PROTO_DIR} grpc/reflection/v1alpha/reflection.proto)
 target_link_libraries(shardplan_probes PUBLIC shardplan_api)
 target_compile_options(shardplan_probes PRIVATE -O0)
 add_room_tests(server room::server room::search room::import shardplan_probes)

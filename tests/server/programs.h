@@ -14,6 +14,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/support/scratch_folder.h"
+
 namespace shardplan {
 
 inline std::string example_path(const std::string& name) { return SHARDPLAN_EXAMPLES "/" + name; }
@@ -23,29 +25,6 @@ inline std::string text_in(const std::string& path) {
   text << std::ifstream(path).rdbuf();
   return text.str();
 }
-
-// A new folder, removed with all in it at the end of its scope.
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string path(const std::string& name = "") const { return path_ + "/" + name; }
-
-  std::string write(const std::string& name, const std::string& content) const {
-    std::ofstream(path(name)) << content;
-    return path(name);
-  }
-
- private:
-  std::string path_ = std::filesystem::temp_directory_path() / "shardplan-XXXXXX";
-};
 
 inline int exit_status(int wait_status) {
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : -WTERMSIG(wait_status);

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+# ./dev sanitize and ./dev fuzz. ./dev sources this.

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+# ./dev package and ./dev image. ./dev sources this.
