@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(shardplan VERSION 0.1.0 LANGUAGES C CXX)
+
+# A build without a preset, such as pip's, is optimised as the tested one is.
+set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug")
+set(CMAKE_CXX_FLAGS_RELEASE -O2 CACHE STRING "The compiler's flags in a Release build")
+
+project(shardplan VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Plans how to split a model's training over a cluster")
 
 option(SHARDPLAN_WERROR "Treat compiler warnings as errors" OFF)
 option(SHARDPLAN_TESTS "Build the tests and the benchmarks" OFF)
@@ -10,14 +16,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-find_package(Threads REQUIRED)
-find_package(Eigen3 CONFIG REQUIRED)
-find_package(fmt CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
-find_package(simdjson CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
-
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
 include(cmake/rooms.cmake)
 
 # The core, top to bottom. It links neither gRPC nor protobuf.
@@ -28,16 +28,24 @@ add_room(planner/graph USES room::base)
 add_room(planner/rules USES room::graph)
 add_room(planner/canonical USES room::rules)
 add_room(planner/import USES room::rules)
-add_room(planner/cost USES room::device_matrix room::rules PRIVATE Eigen3::Eigen)
+add_room(planner/cost USES room::device_matrix room::rules PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 add_room(planner/plan USES room::cost)
 add_room(planner/search USES room::plan room::solver)
-add_room(planner/verify USES room::plan PRIVATE Eigen3::Eigen)
+add_room(planner/verify USES room::plan PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 add_room(planner/export USES room::plan)
+get_directory_property(core_rooms ROOMS)
 
 include(cmake/service.cmake)
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(SHARDPLAN_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+  add_subdirectory(examples/library)
 endif()
