@@ -51,6 +51,18 @@ void check_address(const std::string& address) {
   }
 }
 
+bool is_unix_socket(const std::string& address) { return socket_path(address).has_value(); }
+
+bool is_local_address(const std::string& address) {
+  return is_unix_socket(address) || address.starts_with("127.") ||
+         address.starts_with("localhost:") || address.starts_with("[::1]:");
+}
+
+std::string with_port(const std::string& address, int port) {
+  return is_unix_socket(address) ? address
+                                 : address.substr(0, address.rfind(':') + 1) + std::to_string(port);
+}
+
 SocketClaim::SocketClaim(const std::string& address) {
   const std::optional<std::string> path = socket_path(address);
   if (!path) return;

@@ -10,6 +10,14 @@ namespace shardplan {
 // Throws BadInput unless the address has one of the two forms.
 void check_address(const std::string& address);
 
+bool is_unix_socket(const std::string& address);
+
+// Whether only this machine can reach it, as far as its spelling tells.
+bool is_local_address(const std::string& address);
+
+// A unix socket stays as it is.
+std::string with_port(const std::string& address, int port);
+
 // Keeps other servers off a unix socket for as long as it lives. gRPC alone would take over a live
 // socket and delete it on exit. A file that a dead server left behind is free.
 class SocketClaim {

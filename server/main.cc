@@ -3,77 +3,97 @@
 #include <cstdlib>
 #include <iostream>
 
-#include <CLI/CLI.hpp>
+#include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <spdlog/async.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
 
 #include "base/errors.h"
 #include "base/printable.h"
-#include "server/server.h"
+#include "server/address.h"
+#include "server/program/metrics.h"
+#include "server/program/settings.h"
 
 namespace shardplan {
 namespace {
 
 constexpr int kExitBadUsage = 2;
-constexpr int kMaxWorkers = 1024;
-constexpr int kMaxDrainSeconds = 3600;
 
-struct Settings {
-  std::string listen = "127.0.0.1:50051";
-  int workers = 0;
-  int drain_seconds = 25;  // Kubernetes waits 30
+// Holds one line for each rank of a large job. If standard error stalls, old lines are dropped and
+// calls go on.
+constexpr size_t kQueuedLogLines = 32'768;
+
+// gRPC takes a plain function for its own messages, which can reach nothing but a global.
+LogFormat log_format = LogFormat::kPlain;
+
+template <typename Event>
+void log_event(const Event& event) {
+  spdlog::info(log_line(log_format, std::chrono::system_clock::now(), event));
+}
+
+// Routes gRPC's messages too, so that every line has one format.
+class Logging {
+ public:
+  explicit Logging(LogFormat format) {
+    log_format = format;
+    spdlog::init_thread_pool(kQueuedLogLines, 1);
+    spdlog::set_default_logger(spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("shardplan"));
+    spdlog::set_pattern("%v");
+    gpr_set_log_function(
+        [](gpr_log_func_args* entry) { log_event(std::string("gRPC: ") + entry->message); });
+  }
+  Logging(const Logging&) = delete;
+  ~Logging() { gpr_set_log_function(nullptr); }
 };
 
-void serve(const Settings& settings) {
-  // Blocked before any thread starts, so that all inherit the mask and only sigwait sees them.
+// Blocked before any thread starts, so that all inherit the mask and only sigwait sees them.
+sigset_t block_endings() {
   sigset_t endings;
   sigemptyset(&endings);
   sigaddset(&endings, SIGTERM);
   sigaddset(&endings, SIGINT);
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
-
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  // If standard error stalls, old lines are dropped and calls go on.
-  const auto log = spdlog::create_async_nb<spdlog::sinks::stderr_sink_mt>("shardplan");
-  Server server({.listen = settings.listen,
-                 .workers = settings.workers,
-                 .log = [log](std::string_view line) { log->info(line); }});
-  log->info("listening on {}", printable(server.address()));
-  int received = 0;
-  sigwait(&endings, &received);
-  log->info("draining");
-  server.drain(std::chrono::seconds(settings.drain_seconds));
+  return endings;
 }
 
-int run_server(int argc, char** argv) {
-  Settings settings;
-  CLI::App app("Serves the gRPC package shardplan.v1, with health checks and reflection.",
-               "shardplan-server");
-  app.option_defaults()->always_capture_default();
-  app.set_version_flag("--version", "shardplan-server " SHARDPLAN_VERSION);
-  app.add_option("--listen", settings.listen, "HOST:PORT or unix:PATH; port 0 takes a free one")
-      ->type_name("ADDRESS");
-  app.add_option("--workers", settings.workers, "Plans made at once; 0 is one per core")
-      ->type_name("N")
-      ->check(CLI::Range(0, kMaxWorkers).description(""));
-  app.add_option("--drain-seconds", settings.drain_seconds, "How long SIGTERM waits for calls")
-      ->type_name("N")
-      ->check(CLI::Range(0, kMaxDrainSeconds).description(""));
-  app.footer(
-      "Examples:\n"
-      "  shardplan-server --listen 127.0.0.1:50051\n"
-      "  shardplan-server --listen unix:/run/shardplan.sock");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& done) {
-    return app.exit(done);
-  } catch (const CLI::ParseError& error) {
-    throw BadInput(error.what());
+// Each rank holds a connection, and the usual soft limit is 1,024.
+void allow_many_connections() {
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void serve(ProgramSettings settings) {
+  const sigset_t endings = block_endings();
+  allow_many_connections();
+  const Logging logging(settings.log_format);
+  const CallMetrics metrics;
+  settings.server.on_call = [&](const CallRecord& call) {
+    log_event(call);
+    if (!settings.metrics.empty()) metrics.count(call);
+  };
+
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  Server server(settings.server);
+  std::optional<MetricsPage> page;
+  if (!settings.metrics.empty()) {
+    log_event("metrics on " +
+              page.emplace(settings.metrics, metrics, [&] { return server.load(); }).address());
   }
-  serve(settings);
-  return EXIT_SUCCESS;
+  for (const std::string& address : server.addresses()) {
+    if (!settings.server.tls && !is_local_address(address))
+      log_event("warning: anyone who can reach " + address + " may call, as there is no TLS");
+    log_event("listening on " + address);
+  }
+
+  int received = 0;
+  sigwait(&endings, &received);
+  log_event("draining");
+  server.drain(std::chrono::seconds(settings.drain_seconds));
 }
 
 }  // namespace
@@ -81,7 +101,9 @@ int run_server(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return shardplan::run_server(argc, argv);
+    if (auto settings = shardplan::read_settings(argc, argv, SHARDPLAN_VERSION))
+      shardplan::serve(*std::move(settings));
+    return EXIT_SUCCESS;
   } catch (const std::exception& error) {
     std::cerr << "shardplan-server: " << shardplan::printable(error.what()) << '\n';
     const bool bad_usage = dynamic_cast<const shardplan::BadInput*>(&error) != nullptr;

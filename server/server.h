@@ -2,11 +2,15 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "server/call_record.h"
+#include "server/tls.h"
 
 namespace grpc {
 class Channel;
@@ -17,13 +21,19 @@ namespace shardplan {
 // For requests and responses alike. Clients should accept as much.
 constexpr int kMaxMessageBytes = 256 << 20;
 
-// Takes one printable line for each call, on any thread. It must not block.
-using CallLog = std::function<void(std::string_view line)>;
+// Comes with RESOURCE_EXHAUSTED if the queue is full, and gives the milliseconds to wait.
+constexpr std::string_view kRetryTrailer = "grpc-retry-pushback-ms";
+
+constexpr std::string_view kDefaultAddress = "127.0.0.1:50051";
 
 struct ServerOptions {
-  std::optional<std::string> listen;  // HOST:PORT or unix:PATH; without it, in process only
-  int workers = 0;                    // plans made at once; 0: one per core
-  CallLog log;
+  std::vector<std::string> listen;  // HOST:PORT or unix:PATH; with none, in process only
+  // For the TCP addresses. With an authority, clients need a certificate that it has signed.
+  std::optional<Tls> tls;
+  int workers = 0;  // searches at once; 0: one per core
+  int queue = 64;   // searches that may wait
+  int64_t cache_bytes = int64_t{256} << 20;
+  CallObserver on_call;
 };
 
 class Server {
@@ -33,10 +43,12 @@ class Server {
   // Cancels any calls still in flight.
   ~Server();
 
-  // Where it listens, with the port that the system chose for port 0.
-  const std::string& address() const;
+  // Where it listens, with the ports that the system chose for port 0.
+  const std::vector<std::string>& addresses() const;
 
   std::shared_ptr<grpc::Channel> in_process_channel() const;
+
+  ServerLoad load() const;
 
   // Takes no more calls, and waits for those in flight. After `grace` it cancels them.
   void drain(std::chrono::seconds grace);

@@ -1,276 +1,122 @@
 #include "server/service.h"
 
-#include <mutex>
-#include <optional>
-#include <stop_token>
+#include <utility>
 
-#include "base/errors.h"
-#include "base/printable.h"
-#include "server/calibrating.h"
-#include "server/group_queries.h"
-#include "server/operator_queries.h"
-#include "server/planning.h"
-#include "server/reshard_queries.h"
-#include "server/solving.h"
-#include "server/verifying.h"
-#include "server/worker_pool.h"
+#include "server/orders.h"
 #include "shardplan/v1/service.grpc.pb.h"
 
 namespace shardplan {
 namespace {
 
 using Context = grpc::CallbackServerContext;
+using Buffer = grpc::ByteBuffer;
+using Unary = grpc::ServerUnaryReactor;
+using Stream = grpc::ServerWriteReactor<Buffer>;
+using v1::Planner;
 
-// A status travels percent-encoded in metadata, of which clients accept 8 KiB.
-constexpr size_t kLongestStatusMessage = 2000;
-
-grpc::Status failure(grpc::StatusCode code, const std::exception& error) {
-  std::string message = error.what();
-  if (message.size() > kLongestStatusMessage) {
-    message.resize(kLongestStatusMessage);
-    message += "...";
-  }
-  return {code, message};
-}
-
-// The one place where the core's errors become statuses.
-template <typename Work>
-grpc::Status status_of(const Work& work) {
-  try {
-    work();
-    return grpc::Status::OK;
-  } catch (const BadInput& error) {
-    return failure(grpc::INVALID_ARGUMENT, error);
-  } catch (const NoSolution& error) {
-    return failure(grpc::FAILED_PRECONDITION, error);
-  } catch (const Cancelled& error) {
-    return failure(grpc::CANCELLED, error);
-  } catch (const std::bad_alloc& error) {
-    return failure(grpc::RESOURCE_EXHAUSTED, error);
-  } catch (const std::exception& error) {
-    return failure(grpc::INTERNAL, error);
-  }
-}
-
-// A call from its arrival to its line in the log.
-class Call {
- public:
-  Call(std::string_view method, const CallLog& log) : method_(method), log_(&log) {}
-
-  template <typename Work>
-  grpc::Status run(const Work& work) const {
-    grpc::Status status = status_of(work);
-    if (*log_) {
-      const std::chrono::duration<double, std::milli> taken = Clock::now() - start_;
-      (*log_)(fmt::format("{} {:.1f} ms {}", method_, taken.count(),
-                          status.ok() ? "ok" : "failed: " + printable(status.error_message())));
-    }
-    return status;
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  std::string_view method_;
-  const CallLog* log_;
-  Clock::time_point start_ = Clock::now();
+template <template <typename> typename First, template <typename> typename... Rest>
+struct Stacked {
+  using Service = First<typename Stacked<Rest...>::Service>;
 };
 
-// A reactor whose work runs on a pool, and is told to stop when the caller leaves. gRPC ends its
-// life some time after it finishes, so finishing must be the last that a worker does with it.
-template <typename Reactor>
-class Pooled : public Reactor {
- public:
-  template <typename Work>
-  void start(WorkerPool& pool, Call call, Work work) {
-    pool.submit([this, call, work] {
-      finish(call.run([&] {
-        throw_if_stopped(stop_.get_token());
-        work(stop_.get_token());
-      }));
-    });
-  }
-
- private:
-  virtual void finish(const grpc::Status& status) { this->Finish(status); }
-  void OnCancel() override { stop_.request_stop(); }
-  void OnDone() override { delete this; }
-
-  std::stop_source stop_;
+template <template <typename> typename Last>
+struct Stacked<Last> {
+  using Service = Last<Planner::Service>;
 };
 
-// gRPC allows one write at a time. Rather than wait for a slow reader or queue up behind it, this
-// keeps only the newest report. The last update makes any report that still waits needless.
-template <typename Update>
-class ProgressStream final : public Pooled<grpc::ServerWriteReactor<Update>> {
- public:
-  template <typename Progress>
-  void report(Progress progress) {
-    Update update;
-    *update.mutable_progress() = std::move(progress);
-    if (const std::lock_guard lock(mutex_); std::exchange(writing_, true)) {
-      waiting_report_ = std::move(update);
-      return;
-    }
-    send_report(std::move(update));
-  }
+// Every method takes and gives bytes, so that an answer is serialised once however many get it.
+using RawService =
+    Stacked<Planner::WithRawCallbackMethod_Plan, Planner::WithRawCallbackMethod_PlanWithProgress,
+            Planner::WithRawCallbackMethod_ViewPlan, Planner::WithRawCallbackMethod_Estimate,
+            Planner::WithRawCallbackMethod_Groups, Planner::WithRawCallbackMethod_BatchGroups,
+            Planner::WithRawCallbackMethod_Operator, Planner::WithRawCallbackMethod_Reshard,
+            Planner::WithRawCallbackMethod_Verify, Planner::WithRawCallbackMethod_Calibrate,
+            Planner::WithRawCallbackMethod_Solve,
+            Planner::WithRawCallbackMethod_SolveWithProgress>::Service;
 
-  // Sent when the work ends well.
-  Update& last() { return last_; }
-
- private:
-  void finish(const grpc::Status& status) override {
-    if (const std::lock_guard lock(mutex_); writing_) {
-      waiting_status_ = status;
-      return;
-    }
-    send_last(status);
-  }
-
-  void OnWriteDone(bool ok) override {
-    std::unique_lock lock(mutex_);
-    const std::optional<grpc::Status> status = waiting_status_;
-    std::optional<Update> report = std::exchange(waiting_report_, std::nullopt);
-    if (status || !ok) report.reset();
-    writing_ = report.has_value();
-    lock.unlock();
-    if (report) {
-      send_report(std::move(*report));
-    } else if (status) {
-      send_last(*status);
-    }
-  }
-
-  void send_report(Update update) {
-    report_ = std::move(update);
-    this->StartWrite(&report_);
-  }
-
-  void send_last(const grpc::Status& status) {
-    status.ok() ? this->StartWriteAndFinish(&last_, {}, status) : this->Finish(status);
-  }
-
-  Update report_;
-  Update last_;
-  std::mutex mutex_;  // guards the three below
-  bool writing_ = false;
-  std::optional<Update> waiting_report_;
-  std::optional<grpc::Status> waiting_status_;
-};
-
-// gRPC keeps a request until its call ends, though it never looks at it again. A problem is too
-// large to keep or to copy.
-v1::SolveRequest take_request(const v1::SolveRequest* request) {
-  return std::move(*const_cast<v1::SolveRequest*>(request));
+// gRPC keeps a request until its call ends, though it never looks at it again. A problem or a graph
+// is too large to keep for each of a thousand waiting callers.
+Bytes take_bytes(const Buffer* request) {
+  Bytes bytes;
+  if (request->Dump(&bytes).ok()) const_cast<Buffer*>(request)->Clear();
+  return bytes;
 }
 
-class PlannerService final : public v1::Planner::CallbackService {
+class PlannerService final : public RawService {
  public:
-  PlannerService(int workers, CallLog log) : log_(std::move(log)), planning_(workers) {}
+  PlannerService(Scheduler& planning, Scheduler& queries, CallObserver observer)
+      : planning_(planning), queries_(queries), observer_(std::move(observer)) {}
 
-  grpc::ServerUnaryReactor* Plan(Context* /*context*/, const v1::PlanRequest* request,
-                                 v1::Plan* response) override {
-    return on_pool(planning_, "Plan",
-                   [=](const std::stop_token& stop) { *response = answer_plan(*request, stop); });
+  Unary* Plan(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Plan", order_plan, context, request, response);
   }
-
-  grpc::ServerWriteReactor<v1::PlanUpdate>* PlanWithProgress(
-      Context* /*context*/, const v1::PlanRequest* request) override {
-    auto* stream = new ProgressStream<v1::PlanUpdate>;
-    stream->start(planning_, {"PlanWithProgress", log_}, [=](const std::stop_token& stop) {
-      *stream->last().mutable_plan() = answer_plan(
-          *request, stop, [=](const v1::Progress& progress) { stream->report(progress); });
-    });
-    return stream;
+  Stream* PlanWithProgress(Context* context, const Buffer* request) override {
+    return stream("PlanWithProgress", order_plan, context, request,
+                  {v1::PlanUpdate::kProgressFieldNumber, v1::PlanUpdate::kPlanFieldNumber});
   }
-
-  grpc::ServerUnaryReactor* Estimate(Context* /*context*/, const v1::PlanRequest* request,
-                                     v1::Plan* response) override {
-    return on_pool(planning_, "Estimate",
-                   [=](const std::stop_token&) { *response = answer_estimate(*request); });
+  Unary* ViewPlan(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("ViewPlan", order_rank_view, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* Groups(Context* context, const v1::GroupsRequest* request,
-                                   v1::GroupsResponse* response) override {
-    const auto work = [=] { *response = answer_groups(*request); };
-    if (!request->has_rank()) {
-      return on_pool(queries_, "Groups", [=](const std::stop_token&) { work(); });
-    }
-    // One rank's answer takes less time than handing it to another thread would.
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(Call("Groups", log_).run(work));
-    return reactor;
+  Unary* Estimate(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Estimate", order_estimate, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* BatchGroups(Context* /*context*/, const v1::BatchGroupsRequest* request,
-                                        v1::BatchGroupsResponse* response) override {
-    return on_pool(queries_, "BatchGroups",
-                   [=](const std::stop_token&) { *response = answer_batch_groups(*request); });
+  Unary* Groups(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Groups", order_groups, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* Operator(Context* /*context*/, const v1::OperatorRequest* request,
-                                     v1::OperatorResponse* response) override {
-    // Listing the strategies is a search.
-    return on_pool(
-        request->strategy().empty() ? planning_ : queries_, "Operator",
-        [=](const std::stop_token& stop) { *response = answer_operator(*request, stop); });
+  Unary* BatchGroups(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("BatchGroups", order_batch_groups, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* Reshard(Context* /*context*/, const v1::ReshardRequest* request,
-                                    v1::ReshardResponse* response) override {
-    return on_pool(queries_, "Reshard",
-                   [=](const std::stop_token&) { *response = answer_reshard(*request); });
+  Unary* Operator(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Operator", order_operator, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* Verify(Context* /*context*/, const v1::VerifyRequest* request,
-                                   v1::VerifyResponse* response) override {
-    return on_pool(planning_, "Verify",
-                   [=](const std::stop_token& stop) { *response = answer_verify(*request, stop); });
+  Unary* Reshard(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Reshard", order_reshard, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* Calibrate(Context* /*context*/, const v1::CalibrateRequest* request,
-                                      v1::CalibrateResponse* response) override {
-    return on_pool(planning_, "Calibrate",
-                   [=](const std::stop_token&) { *response = answer_calibrate(*request); });
+  Unary* Verify(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Verify", order_verify, context, request, response);
   }
-
-  grpc::ServerUnaryReactor* Solve(Context* /*context*/, const v1::SolveRequest* request,
-                                  v1::Solution* response) override {
-    const auto arrival = std::chrono::steady_clock::now();
-    return on_pool(planning_, "Solve", [=](const std::stop_token& stop) {
-      *response = answer_solve(take_request(request), arrival, stop);
-    });
+  Unary* Calibrate(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Calibrate", order_calibrate, context, request, response);
   }
-
-  grpc::ServerWriteReactor<v1::SolveUpdate>* SolveWithProgress(
-      Context* /*context*/, const v1::SolveRequest* request) override {
-    const auto arrival = std::chrono::steady_clock::now();
-    auto* stream = new ProgressStream<v1::SolveUpdate>;
-    stream->start(planning_, {"SolveWithProgress", log_}, [=](const std::stop_token& stop) {
-      *stream->last().mutable_solution() =
-          answer_solve(take_request(request), arrival, stop,
-                       [=](v1::Solution best) { stream->report(std::move(best)); });
-    });
-    return stream;
+  Unary* Solve(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Solve", order_solve, context, request, response);
+  }
+  Stream* SolveWithProgress(Context* context, const Buffer* request) override {
+    return stream("SolveWithProgress", order_solve_with_progress, context, request,
+                  {v1::SolveUpdate::kProgressFieldNumber, v1::SolveUpdate::kSolutionFieldNumber});
   }
 
  private:
-  template <typename Work>
-  grpc::ServerUnaryReactor* on_pool(WorkerPool& pool, std::string_view method, Work work) {
-    auto* reactor = new Pooled<grpc::ServerUnaryReactor>;
-    reactor->start(pool, {method, log_}, std::move(work));
-    return reactor;
+  using OrderFor = Order (*)(const Desk&);
+
+  Unary* unary(std::string_view method, OrderFor order_for, Context* context, const Buffer* request,
+               Buffer* response) {
+    const Arrival arrival{method, context, &observer_, request->Length()};
+    return start_unary_call(
+        arrival,
+        [&] { return order_for({planning_, queries_, take_bytes(request), arrival.time}); },
+        response);
   }
 
-  CallLog log_;
-  WorkerPool planning_;
-  WorkerPool queries_{1};  // of their own, so that they never wait behind a search
+  Stream* stream(std::string_view method, OrderFor order_for, Context* context,
+                 const Buffer* request, UpdateFields fields) {
+    const Arrival arrival{method, context, &observer_, request->Length()};
+    return start_streaming_call(
+        arrival,
+        [&] { return order_for({planning_, queries_, take_bytes(request), arrival.time}); },
+        fields);
+  }
+
+  Scheduler& planning_;
+  Scheduler& queries_;
+  CallObserver observer_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_service(int workers, CallLog log) {
-  return std::make_unique<PlannerService>(workers, std::move(log));
+std::unique_ptr<grpc::Service> make_service(Scheduler& planning, Scheduler& queries,
+                                            CallObserver observer) {
+  return std::make_unique<PlannerService>(planning, queries, std::move(observer));
 }
 
 }  // namespace shardplan

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "server/server.h"
+#include "server/scheduler.h"
 
 namespace grpc {
 class Service;
@@ -11,7 +11,9 @@ class Service;
 
 namespace shardplan {
 
-// Makes up to `workers` plans at once; further calls wait their turn. It must outlive its server.
-std::unique_ptr<grpc::Service> make_service(int workers, CallLog log);
+// Searches go to `planning`. Quick questions go to `queries`, so that they never wait behind one.
+// Both must outlive the service, and the service its server.
+std::unique_ptr<grpc::Service> make_service(Scheduler& planning, Scheduler& queries,
+                                            CallObserver observer);
 
 }  // namespace shardplan

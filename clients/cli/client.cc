@@ -1,10 +1,13 @@
 #include "clients/cli/client.h"
 
+#include <cmath>
 #include <optional>
+#include <thread>
 
 #include <grpcpp/grpcpp.h>
 
 #include "base/errors.h"
+#include "grpc/health/v1/health.grpc.pb.h"
 #include "server/address.h"
 #include "server/server.h"
 #include "shardplan/v1/service.grpc.pb.h"
@@ -12,27 +15,58 @@
 namespace shardplan::cli {
 namespace {
 
-std::shared_ptr<grpc::Channel> channel_to(const std::string& address) {
+using CallClock = std::chrono::system_clock;  // gRPC's
+
+constexpr std::chrono::milliseconds kPauseWhenAway(100);
+constexpr std::chrono::milliseconds kPauseWhenBusy(1000);
+
+CallClock::time_point seconds_from_now(double seconds, std::string_view flag) {
+  constexpr double kLongest = 1e9;  // more could overflow the clock
+  if (std::isnan(seconds) || seconds < 0) refuse("{} must be 0 or more, not {}", flag, seconds);
+  const std::chrono::duration<double> span(std::min(seconds, kLongest));
+  return CallClock::now() + std::chrono::duration_cast<CallClock::duration>(span);
+}
+
+std::shared_ptr<grpc::ChannelCredentials> credentials_for(const ConnectionOptions& options) {
+  const std::optional<Tls> tls =
+      is_unix_socket(options.address) ? std::nullopt : read_tls(options.tls);
+  if (!tls) return grpc::InsecureChannelCredentials();
+  if (tls->authority.empty()) refuse("--tls-cert needs --tls-ca, to know the server by");
+  return grpc::SslCredentials({tls->authority, tls->key, tls->certificate});
+}
+
+std::shared_ptr<grpc::Channel> channel_to(const ConnectionOptions& options) {
   // With gRPC's 20 s to connect, a server that cannot be reached is reported within half a minute.
   constexpr int kLookupMilliseconds = 8000;
-  check_address(address);
+  // By default gRPC backs off to two minutes, and would miss a server that has just come up.
+  constexpr int kMostBackoffMilliseconds = 1000;
+  check_address(options.address);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS, kLookupMilliseconds);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMostBackoffMilliseconds);
   // A cluster's http_proxy is for the internet; it cannot reach a sidecar.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(options.address, credentials_for(options), arguments);
+}
+
+bool is_busy(const grpc::Status& status, const grpc::ClientContext& context) {
+  return status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+         context.GetServerTrailingMetadata().contains({kRetryTrailer.data(), kRetryTrailer.size()});
 }
 
 }  // namespace
 
 struct Client::Connection {
-  std::string address;
+  ConnectionOptions options;
+  CallClock::time_point deadline = CallClock::time_point::max();
   std::optional<Server> own_server;
+  std::shared_ptr<grpc::Channel> channel;
   std::unique_ptr<v1::Planner::Stub> stub;
 
   // The one place where statuses become errors again.
   void check(const grpc::Status& status) const {
+    const std::string callee = own_server ? "the planner" : "the server at " + options.address;
     switch (status.error_code()) {
       case grpc::OK:
         return;
@@ -42,11 +76,31 @@ struct Client::Connection {
         throw NoSolution(status.error_message());
       case grpc::UNAVAILABLE:
         throw std::runtime_error(
-            fmt::format("cannot reach the server at {}: {}", address, status.error_message()));
+            fmt::format("cannot reach {}: {}", callee, status.error_message()));
+      case grpc::DEADLINE_EXCEEDED:
+        throw std::runtime_error(fmt::format("{} gave no answer within {} s (--timeout)", callee,
+                                             options.timeout_seconds.value_or(0)));
       default:
-        throw std::runtime_error(fmt::format(
-            "the call to {} failed with gRPC status {}: {}", own_server ? "the planner" : address,
-            static_cast<int>(status.error_code()), status.error_message()));
+        throw std::runtime_error(fmt::format("the call to {} failed with gRPC status {}: {}",
+                                             callee, static_cast<int>(status.error_code()),
+                                             status.error_message()));
+    }
+  }
+
+  // Tries again while the server is away or busy. It keeps no state, so any call may repeat.
+  void patiently(const std::function<grpc::Status(grpc::ClientContext&)>& attempt) const {
+    std::optional<CallClock::time_point> end_of_wait;
+    while (true) {
+      grpc::ClientContext context;
+      context.set_deadline(deadline);
+      const grpc::Status status = attempt(context);
+      if (!end_of_wait) end_of_wait = seconds_from_now(options.wait_seconds.value_or(0), "--wait");
+      const bool is_away = status.error_code() == grpc::UNAVAILABLE;
+      if (!(is_away || is_busy(status, context)) || CallClock::now() >= *end_of_wait) {
+        check(status);
+        return;
+      }
+      std::this_thread::sleep_for(is_away ? kPauseWhenAway : kPauseWhenBusy);
     }
   }
 
@@ -54,36 +108,57 @@ struct Client::Connection {
   Response call(grpc::Status (v1::Planner::Stub::*method)(grpc::ClientContext*, const Request&,
                                                           Response*),
                 const Request& request) const {
-    grpc::ClientContext context;
     Response response;
-    check(std::invoke(method, *stub, &context, request, &response));
+    patiently([&](grpc::ClientContext& context) {
+      return std::invoke(method, *stub, &context, request, &response);
+    });
     return response;
+  }
+
+  // Passes on the progress, and returns the last update.
+  template <typename Update, typename Open, typename OnProgress>
+  Update stream(const Open& open, const OnProgress& on_progress) const {
+    Update update;
+    patiently([&](grpc::ClientContext& context) {
+      const auto updates = open(&context);
+      while (updates->Read(&update)) {
+        if (update.has_progress()) on_progress(update.progress());
+      }
+      return updates->Finish();
+    });
+    if (update.has_progress() || update.update_case() == Update::UPDATE_NOT_SET) {
+      throw std::runtime_error("the server at " + options.address + " sent no answer");
+    }
+    return update;
   }
 };
 
-Client::Client(const std::string& address) : connection_(std::make_unique<Connection>()) {
-  connection_->address = address;
-  connection_->stub = v1::Planner::NewStub(
-      address.empty()
-          ? connection_->own_server.emplace(ServerOptions{.workers = 1}).in_process_channel()
-          : channel_to(address));
+Client::Client(const ConnectionOptions& options) : connection_(std::make_unique<Connection>()) {
+  Connection& connection = *connection_;
+  connection.options = options;
+  if (options.wait_seconds) seconds_from_now(*options.wait_seconds, "--wait");
+  if (options.timeout_seconds)
+    connection.deadline = seconds_from_now(*options.timeout_seconds, "--timeout");
+  connection.channel =
+      options.address.empty()
+          ? connection.own_server.emplace(ServerOptions{.workers = 1, .cache_bytes = 0})
+                .in_process_channel()
+          : channel_to(options);
+  connection.stub = v1::Planner::NewStub(connection.channel);
 }
 
 Client::~Client() = default;
 
 v1::Plan Client::plan(const v1::PlanRequest& request,
                       const std::function<void(const v1::Progress&)>& on_progress) const {
-  grpc::ClientContext context;
-  const auto stream = connection_->stub->PlanWithProgress(&context, request);
-  v1::PlanUpdate update;
-  std::optional<v1::Plan> plan;
-  while (stream->Read(&update)) {
-    if (update.has_progress()) on_progress(update.progress());
-    if (update.has_plan()) plan = std::move(*update.mutable_plan());
-  }
-  connection_->check(stream->Finish());
-  if (!plan) throw std::runtime_error("the server at " + connection_->address + " sent no plan");
-  return std::move(*plan);
+  const auto open = [&](grpc::ClientContext* context) {
+    return connection_->stub->PlanWithProgress(context, request);
+  };
+  return std::move(*connection_->stream<v1::PlanUpdate>(open, on_progress).mutable_plan());
+}
+
+v1::RankView Client::view_plan(const v1::ViewPlanRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::ViewPlan, request);
 }
 
 v1::Plan Client::estimate(const v1::PlanRequest& request) const {
@@ -110,20 +185,22 @@ v1::CalibrateResponse Client::calibrate(const v1::CalibrateRequest& request) con
   return connection_->call(&v1::Planner::Stub::Calibrate, request);
 }
 
+grpc::health::v1::HealthCheckResponse Client::health() const {
+  grpc::health::v1::Health::Stub probe(connection_->channel);
+  grpc::health::v1::HealthCheckResponse response;
+  connection_->patiently(
+      [&](grpc::ClientContext& context) { return probe.Check(&context, {}, &response); });
+  return response;
+}
+
 v1::Solution Client::solve(v1::SolveRequest request,
                            const std::function<void(const v1::Solution&)>& on_progress) const {
-  grpc::ClientContext context;
-  const auto stream = connection_->stub->SolveWithProgress(&context, request);
-  request.clear_source();
-  v1::SolveUpdate update;
-  while (stream->Read(&update)) {
-    if (update.has_progress()) on_progress(update.progress());
-  }
-  connection_->check(stream->Finish());
-  if (!update.has_solution()) {
-    throw std::runtime_error("the server at " + connection_->address + " sent no solution");
-  }
-  return std::move(*update.mutable_solution());
+  const auto open = [&](grpc::ClientContext* context) {
+    auto updates = connection_->stub->SolveWithProgress(context, request);
+    if (!connection_->options.wait_seconds) request.clear_source();
+    return updates;
+  };
+  return std::move(*connection_->stream<v1::SolveUpdate>(open, on_progress).mutable_solution());
 }
 
 }  // namespace shardplan::cli

@@ -6,11 +6,20 @@
 #include <string>
 #include <vector>
 
+#include "server/tls.h"
+
 namespace shardplan::cli {
+
+struct ConnectionOptions {
+  std::string address;  // empty: serve in this process
+  TlsFiles tls;
+  std::optional<double> wait_seconds;     // for a server that is away or busy
+  std::optional<double> timeout_seconds;  // for the answer
+};
 
 // Every command has these.
 struct CommonOptions {
-  std::string server;  // empty: serve in this process
+  ConnectionOptions server;
   bool json = false;
 };
 
@@ -46,6 +55,8 @@ struct PlanOptions {
   std::optional<int32_t> threads;
   std::optional<std::string> output;
   std::optional<std::string> problem_output;
+  std::optional<int32_t> rank;
+  bool with_programs = false;
 };
 
 struct GroupsOptions {
@@ -125,6 +136,9 @@ void run_operator(const CommonOptions& common, const OperatorOptions& options);
 void run_reshard(const CommonOptions& common, const ReshardOptions& options);
 void run_calibrate(const CommonOptions& common, const CalibrateOptions& options);
 void run_solve(const CommonOptions& common, const SolveOptions& options);
+
+// Throws unless the server is serving. Without an address, it asks at the default one.
+void run_health(const CommonOptions& common);
 
 // Prints its answer too, and then throws BadInput with the faults if there are any.
 void run_verify(const CommonOptions& common, const VerifyOptions& options);

@@ -1,4 +1,4 @@
-// shardplan: the flags of every command, and the exit status. The only file that includes CLI11.
+// shardplan: the flags of every command, and the exit status.
 #include <charconv>
 #include <iostream>
 #include <sstream>
@@ -9,6 +9,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 #include "clients/cli/commands.h"
+#include "server/flag_errors.h"
 
 namespace shardplan::cli {
 namespace {
@@ -55,9 +56,25 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                       CommonOptions& common) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_flag("--json", common.json, "Print the response as JSON");
-  command.add_option("--server", common.server, "Ask this server, not one in this process")
-      ->type_name("ADDRESS")
-      ->envname("SHARDPLAN_SERVER");
+  const Section server{command, "Server"};
+  const auto add_setting = [&](const std::string& flag, const std::string& kind, std::string& value,
+                               const std::string& variable, const std::string& meaning) {
+    command.add_option(flag, value, meaning)
+        ->type_name(kind)
+        ->envname(variable)
+        ->group(server.heading);
+  };
+  TlsFiles& tls = common.server.tls;
+  add_setting("--server", "ADDRESS", common.server.address, "SHARDPLAN_SERVER",
+              "Ask this server, not one in this process");
+  server.add("--wait", "SECONDS", common.server.wait_seconds,
+             "Try again while it is away or busy (0)");
+  server.add("--timeout", "SECONDS", common.server.timeout_seconds, "Give up on the answer");
+  add_setting("--tls-ca", "FILE", tls.authority, "SHARDPLAN_TLS_CA",
+              "Use TLS, and trust what this has signed");
+  add_setting("--tls-cert", "FILE", tls.certificate, "SHARDPLAN_TLS_CERT",
+              "Show the server this certificate");
+  add_setting("--tls-key", "FILE", tls.key, "SHARDPLAN_TLS_KEY", "Its key");
   return command;
 }
 
@@ -114,8 +131,13 @@ void add_plan(CLI::App& app, CommonOptions& common, PlanOptions& options) {
   add_pin_flags(command, options.pins);
   const Section general{command, "Options"};
   general.add("--sample", "SEED", options.sample, "Give a random valid plan");
-  general.add("--write-problem", "FILE", options.problem_output,
-              "Save the solver's problem, gzipped if FILE ends in .gz");
+  auto* problem = general.add("--write-problem", "FILE", options.problem_output,
+                              "Save the solver's problem, gzipped if FILE ends in .gz");
+  auto* rank = general.add("--rank", "N", options.rank, "Give only this rank's view of the plan");
+  rank->excludes(problem)->excludes("--output");
+  command
+      .add_flag("--with-programs", options.with_programs, "Put its stages' programs in the JSON")
+      ->needs(rank);
   command.footer(R"(Examples:
   shardplan plan config.json --cluster h100:2x8 --global-batch 64 --seq-len 8192 -o plan.json
   shardplan plan config.json --cluster h100:8x8 --global-batch 128 --tp 2 --memory-limit 70GiB
@@ -265,6 +287,17 @@ Examples:
   command.callback([&] { run_solve(common, options); });
 }
 
+void add_health(CLI::App& app, CommonOptions& common) {
+  CLI::App& command = add_command(app, "health", "Ask whether a server is serving", common);
+  command.footer(
+      R"(Exit status 0 if it is, and 1 if not. The server is by default 127.0.0.1:50051, and has 5 s.
+
+Examples:
+  shardplan health --server unix:/run/shardplan/socket
+  shardplan health --server planner:50051 --wait 60)");
+  command.callback([&] { run_health(common); });
+}
+
 void run_command(int argc, char** argv) {
   constexpr size_t kHelpIndent = 34;
   CLI::App app("Plans how to split a model over a cluster for training.", "shardplan");
@@ -287,6 +320,7 @@ void run_command(int argc, char** argv) {
   add_groups(app, common, groups);
   add_operator(app, common, single_operator);
   add_reshard(app, common, reshard);
+  add_health(app, common);
   app.footer(R"(Example:
   shardplan plan config.json --cluster h100:2x8 --global-batch 64 --seq-len 8192
 
@@ -298,7 +332,7 @@ Exit status: 0 done, 2 bad input, 3 no solution, 1 anything else.)");
   } catch (const CLI::Success& done) {
     app.exit(done);
   } catch (const CLI::ParseError& error) {
-    refuse("{}; see --help", error.what());
+    refuse_command_line(app, error);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "clients/cli/message_text.h"
 #include "clients/cli/plan_report.h"
 #include "clients/cli/progress_line.h"
+#include "clients/cli/rank_report.h"
 #include "clients/cli/request_parts.h"
 #include "clients/cli/table.h"
 
@@ -119,11 +120,24 @@ v1::Plan search(const Client& client, const v1::PlanRequest& request) {
   });
 }
 
+void print_warnings(const google::protobuf::RepeatedPtrField<std::string>& warnings) {
+  for (const std::string& warning : warnings)
+    fmt::print(stderr, "shardplan: warning: {}\n", printable(warning));
+}
+
+void show_rank(int32_t rank, const CommonOptions& common, const PlanOptions& options) {
+  v1::ViewPlanRequest request;
+  *request.mutable_plan() = plan_request(options);
+  request.set_rank(rank);
+  request.set_with_programs(options.with_programs);
+  const v1::RankView view = Client(common.server).view_plan(request);
+  print_warnings(view.warnings());
+  print(common.json ? to_json(view) : rank_report(view));
+}
+
 void deliver(const v1::Plan& plan, const CommonOptions& common, const PlanOptions& options,
              bool searched) {
-  for (const std::string& warning : plan.warnings()) {
-    fmt::print(stderr, "shardplan: warning: {}\n", printable(warning));
-  }
+  print_warnings(plan.warnings());
   const std::string json = common.json || options.output ? to_json(plan) : "";
   if (options.output) write_file(*options.output, json);
   if (options.output == "-" || options.problem_output == "-") return;
@@ -133,6 +147,10 @@ void deliver(const v1::Plan& plan, const CommonOptions& common, const PlanOption
 }  // namespace
 
 void run_plan(const CommonOptions& common, const PlanOptions& options) {
+  if (options.rank) {
+    show_rank(*options.rank, common, options);
+    return;
+  }
   const v1::PlanRequest request = plan_request(options);
   v1::Plan plan = search(Client(common.server), request);
   if (options.problem_output) {

@@ -33,11 +33,11 @@ inline int exit_status(int wait_status) {
 // shardplan-server in a process of its own. Construction waits until it listens or has refused to.
 class ServerProcess {
  public:
-  explicit ServerProcess(const std::string& listen)
-      : log_(popen(
-            ("echo $$; exec '" SHARDPLAN_BIN "/shardplan-server' --listen '" + listen + "' 2>&1")
-                .c_str(),
-            "re")),
+  explicit ServerProcess(const std::string& listen, const std::string& flags = "")
+      : log_(popen(("echo $$; exec '" SHARDPLAN_BIN "/shardplan-server' --listen '" + listen +
+                    "' " + flags + " 2>&1")
+                       .c_str(),
+                   "re")),
         id_(std::stoi(next_line())) {
     const std::string announcement = "listening on ";
     for (std::string line = next_line(); !line.empty(); line = next_line()) {
@@ -55,6 +55,8 @@ class ServerProcess {
 
   // Empty if it refused.
   const std::string& address() const { return address_; }
+
+  pid_t id() const { return id_; }
 
   // All that it has printed, once it has ended.
   const std::string& output() const { return output_; }

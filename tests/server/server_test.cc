@@ -1,7 +1,6 @@
 #include "server/server.h"
 
 #include <future>
-#include <semaphore>
 #include <thread>
 
 #include <grpcpp/grpcpp.h>
@@ -13,45 +12,16 @@
 #include "server/planning.h"
 #include "server/wire.h"
 #include "shardplan/v1/service.grpc.pb.h"
-#include "tests/server/requests.h"
+#include "tests/server/calling.h"
 #include "tests/support/catch.h"
 
 namespace shardplan {
 namespace {
 
-using Stub = v1::Planner::Stub;
-
-auto channel_at(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-}
-
-std::string free_address(bool unix_socket, const ScratchFolder& folder) {
-  return unix_socket ? "unix:" + folder.path("socket") : "127.0.0.1:0";
-}
-
-template <typename Service, typename Request, typename Response>
-std::pair<grpc::Status, Response> call(Service& stub,
-                                       grpc::Status (Service::*method)(grpc::ClientContext*,
-                                                                       const Request&, Response*),
-                                       const Request& request) {
-  grpc::ClientContext context;
-  Response response;
-  const grpc::Status status = (stub.*method)(&context, request, &response);
-  return {status, response};
-}
-
-bool answers_groups(Stub& stub) {
-  const auto request = message_from<v1::GroupsRequest>(
-      "device_matrix { sizes: [2, 4] } query { along: '0' } rank: 5");
-  return to_vector(call(stub, &Stub::Groups, request).second.ranks()) == std::vector{1, 5};
-}
-
 TEST_CASE("every call is answered over a socket") {
   const ScratchFolder folder;
-  const Server server({.listen = free_address(GENERATE(false, true), folder)});
-  Stub stub(channel_at(server.address()));
+  const Server server({.listen = {free_address(GENERATE(false, true), folder)}, .cache_bytes = 0});
+  Stub stub(channel_to(server));
   const v1::PlanRequest request = request_for("gpt2.json", "job { global_batch: 16 }");
   const std::string expected = answer_plan(request).SerializeAsString();
 
@@ -77,8 +47,8 @@ TEST_CASE("every call is answered over a socket") {
 }
 
 TEST_CASE("errors become statuses") {
-  const Server server({.listen = "127.0.0.1:0"});
-  Stub stub(channel_at(server.address()));
+  const Server server({.listen = {"127.0.0.1:0"}});
+  Stub stub(channel_to(server));
   const auto status_for = [&](const std::string& fields) {
     return call(stub, &Stub::Plan, request_for("mlp.graph.json", fields)).first;
   };
@@ -92,50 +62,16 @@ TEST_CASE("errors become statuses") {
 }
 
 TEST_CASE("a request may exceed gRPC's default size") {
-  const Server server({.listen = "127.0.0.1:0"});
-  Stub stub(channel_at(server.address()));
+  const Server server({.listen = {"127.0.0.1:0"}});
+  Stub stub(channel_to(server));
   v1::PlanRequest request = request_for("mlp.graph.json");
   request.mutable_model()->mutable_file()->mutable_content()->append(5 << 20, ' ');
   CHECK(call(stub, &Stub::Estimate, request).first.ok());
 }
 
-// A server whose only worker is held, inside an Estimate call, until `release`.
-struct BusyServer {
-  std::binary_semaphore held{0};
-  std::binary_semaphore released{0};
-  std::promise<std::string> search_log;
-  Server server{{.listen = "127.0.0.1:0", .workers = 1, .log = [this](std::string_view line) {
-                   if (line.starts_with("Plan")) search_log.set_value(std::string(line));
-                   if (!line.starts_with("Estimate")) return;
-                   held.release();
-                   released.acquire();
-                 }}};
-  Stub stub{channel_at(server.address())};
-  std::future<grpc::Status> estimate = std::async(std::launch::async, [this] {
-    return call(stub, &Stub::Estimate, request_for("mlp.graph.json")).first;
-  });
-
-  BusyServer() { held.acquire(); }
-};
-
-TEST_CASE("groups are answered while planning waits, and work is dropped when its caller leaves") {
-  BusyServer busy;
-  grpc::ClientContext context;
-  const auto stream = busy.stub.PlanWithProgress(
-      &context,
-      request_for("llama-3-8b.json", "cluster { preset: 'h100:8x8' } job { global_batch: 128 }"));
-  // Calls share a connection, so each answer shows that the server has read all before it.
-  CHECK(answers_groups(busy.stub));
-  context.TryCancel();
-  CHECK(stream->Finish().error_code() == grpc::CANCELLED);
-  CHECK(answers_groups(busy.stub));
-  busy.released.release();
-  CHECK_THAT(busy.search_log.get_future().get(), mentions("cancelled"));
-}
-
 TEST_CASE("a solve streams answers that only get better, and ends with that of Solve") {
-  const Server server({.listen = "127.0.0.1:0"});
-  Stub stub(channel_at(server.address()));
+  const Server server({.listen = {"127.0.0.1:0"}});
+  Stub stub(channel_to(server));
   const v1::SolveRequest request = endless_request("work_budget: 50000000");
   grpc::ClientContext context;
   const auto stream = stub.SolveWithProgress(&context, request);
@@ -164,8 +100,8 @@ TEST_CASE("a solve streams answers that only get better, and ends with that of S
 TEST_CASE("a solve runs to its end while its caller reads nothing") {
   std::promise<void> ended;
   const Server server(
-      {.listen = "127.0.0.1:0", .log = [&](std::string_view) { ended.set_value(); }});
-  Stub stub(channel_at(server.address()));
+      {.listen = {"127.0.0.1:0"}, .on_call = [&](const CallRecord&) { ended.set_value(); }});
+  Stub stub(channel_to(server));
   grpc::ClientContext context;
   const auto stream = stub.SolveWithProgress(
       &context, endless_request("work_budget: 50000000 progress_with_strategies: true"));
@@ -179,9 +115,10 @@ TEST_CASE("a solve runs to its end while its caller reads nothing") {
 
 TEST_CASE("a solve gives a first answer long before its limit, and stops when its caller leaves") {
   std::promise<std::string> log;
-  const Server server({.listen = "127.0.0.1:0",
-                       .log = [&](std::string_view line) { log.set_value(std::string(line)); }});
-  Stub stub(channel_at(server.address()));
+  const Server server({.listen = {"127.0.0.1:0"}, .on_call = [&](const CallRecord& call) {
+                         log.set_value(std::string(call.status));
+                       }});
+  Stub stub(channel_to(server));
   grpc::ClientContext context;
   const auto stream = stub.SolveWithProgress(&context, endless_request("time_limit_seconds: 60"));
   v1::SolveUpdate update;
@@ -190,15 +127,55 @@ TEST_CASE("a solve gives a first answer long before its limit, and stops when it
   context.TryCancel();
   while (stream->Read(&update)) continue;
   CHECK(stream->Finish().error_code() == grpc::CANCELLED);
-  CHECK_THAT(log.get_future().get(), mentions("cancelled"));
+  CHECK(log.get_future().get() == "CANCELLED");
+  wait_until([&] { return server.load().running_tasks == 0; });
 }
 
 TEST_CASE("draining refuses new calls and finishes those in flight") {
-  BusyServer busy;
-  const std::jthread drainer([&] { busy.server.drain(std::chrono::hours(1)); });
-  while (answers_groups(busy.stub)) continue;
-  busy.released.release();
-  CHECK(busy.estimate.get().ok());
+  Server server({.listen = {"127.0.0.1:0"}, .workers = 1});
+  Stub stub(channel_to(server));
+  Blocker blocker(stub, server);
+  auto estimate = std::async(std::launch::async, [&] {
+    return call(stub, &Stub::Estimate, request_for("mlp.graph.json")).first;
+  });
+  wait_until([&] { return server.load().waiting_tasks == 1; });
+  const std::jthread drainer([&] { server.drain(std::chrono::hours(1)); });
+  wait_until([&] { return !answers_groups(stub); });
+  blocker.release();
+  CHECK(estimate.get().ok());
+}
+
+TEST_CASE("a drain that runs out of time cancels what is left") {
+  Server server({.listen = {"127.0.0.1:0"}});
+  Stub stub(channel_to(server));
+  const Blocker blocker(stub, server);
+  server.drain(std::chrono::seconds(0));
+  wait_until([&] { return server.load().running_tasks == 0; });
+  CHECK(server.load().waiting_calls == 0);
+}
+
+TEST_CASE("a server listens on several addresses at once") {
+  const ScratchFolder folder;
+  const Server server({.listen = {free_address(false, folder), free_address(true, folder)}});
+  REQUIRE(server.addresses().size() == 2);
+  for (const std::string& address : server.addresses()) {
+    Stub stub(channel_at(address));
+    CHECK(answers_groups(stub));
+  }
+}
+
+TEST_CASE("the server opens no path that a request names") {
+  const Server server({.listen = {"127.0.0.1:0"}});
+  Stub stub(channel_to(server));
+  const auto status_for = [&](const std::string& fields) {
+    return call(stub, &Stub::Estimate, request_for("mlp.graph.json", fields)).first.error_code();
+  };
+  CHECK(status_for("model { file { name: '" + example_path("gpt2.json") + "' content: ' ' } }") ==
+        grpc::INVALID_ARGUMENT);
+  CHECK(status_for("cluster { preset: '" + example_path("cluster.json") + "' }") ==
+        grpc::INVALID_ARGUMENT);
+  CHECK(status_for("cluster { file { name: '" + example_path("cluster.json") + "' } }") ==
+        grpc::INVALID_ARGUMENT);
 }
 
 TEST_CASE("the server program serves health checks, and describes them by reflection") {
@@ -253,17 +230,17 @@ TEST_CASE("another program's socket or file is left alone") {
   if (listener < 0) throw std::runtime_error("no socket");
   REQUIRE(bind(listener, reinterpret_cast<sockaddr*>(&own), sizeof(own)) == 0);
   REQUIRE(listen(listener, 1) == 0);
-  CHECK_THROWS_WITH(Server({.listen = free_address(true, folder)}), mentions("in use"));
+  CHECK_THROWS_WITH(Server({.listen = {free_address(true, folder)}}), mentions("in use"));
   close(listener);
 
   const std::string file = folder.write("notes", "mine");
-  CHECK_THROWS_WITH(Server({.listen = "unix:" + file}), mentions("cannot listen"));
+  CHECK_THROWS_WITH(Server({.listen = {"unix:" + file}}), mentions("cannot listen"));
   CHECK(text_in(file) == "mine");
 }
 
 TEST_CASE("a malformed address is bad input") {
   const std::string address = GENERATE("", "127.0.0.1", "50051", "127.0.0.1:70000", "unix:");
-  CHECK_THROWS_AS(Server({.listen = address}), BadInput);
+  CHECK_THROWS_AS(Server({.listen = {address}}), BadInput);
 }
 
 }  // namespace

@@ -4,17 +4,28 @@ The API's messages are in `shardplan.v1`, a module for each proto file.
 """
 
 from shardplan.client import Client
-from shardplan.errors import BadInputError, NoSolutionError, ShardplanError, UnreachableError
+from shardplan.connection import Tls
+from shardplan.errors import (
+    BadInputError,
+    BusyError,
+    DeadlineError,
+    NoSolutionError,
+    ShardplanError,
+    UnreachableError,
+)
 from shardplan.plan_request import PlanOptions, plan_request
 from shardplan.solution import Solution
 
 __all__ = [
     "BadInputError",
+    "BusyError",
     "Client",
+    "DeadlineError",
     "NoSolutionError",
     "PlanOptions",
     "ShardplanError",
     "Solution",
+    "Tls",
     "UnreachableError",
     "plan_request",
 ]

@@ -1,16 +1,13 @@
 """A method for each call of the planner."""
 
-import os
-import time
 from collections.abc import Callable, Iterable
 from typing import Self, TypeVar, Unpack
 
-import grpc
 from google.protobuf.message import Message
 
-from shardplan.errors import ShardplanError, error_for
+from shardplan.connection import Connection, Tls
+from shardplan.errors import ShardplanError
 from shardplan.plan_request import AnyPath, PlanOptions, cluster_source, plan_request, read_file
-from shardplan.private_server import PrivateServer
 from shardplan.solution import Solution
 from shardplan.v1 import solve_pb2
 from shardplan.v1.calibrate_pb2 import (
@@ -31,6 +28,7 @@ from shardplan.v1.groups_pb2 import (
 from shardplan.v1.operator_pb2 import OperatorRequest, OperatorResponse
 from shardplan.v1.plan_pb2 import Plan
 from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
+from shardplan.v1.rank_view_pb2 import RankView, ViewPlanRequest
 from shardplan.v1.reshard_pb2 import ReshardRequest, ReshardResponse
 from shardplan.v1.solve_pb2 import Problem, SolveRequest, SolveUpdate
 from shardplan.v1.verify_pb2 import VerifyRequest, VerifyResponse
@@ -39,38 +37,30 @@ Response = TypeVar("Response", bound=Message)
 Update = TypeVar("Update", PlanUpdate, SolveUpdate)
 
 SERVICE = "/shardplan.v1.Planner/"
-POLL_SECONDS = 0.1
-CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),  # plans outgrow the default of 4 MiB
-    # By default gRPC backs off to two minutes, and would miss a sidecar that has just come up.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    ("grpc.enable_http_proxy", 0),
-]
 
 
 class Client:
     """A connection to a planner. It is safe to share between threads.
 
     `server` is HOST:PORT or unix:PATH, and by default SHARDPLAN_SERVER. With neither, the client
-    starts a server of its own. Each call waits up to `wait_seconds` for a server that is
-    starting or restarting, and then as long as its answer takes.
+    starts a server of its own. Each call waits up to `wait_seconds` for a server that is starting,
+    restarting or busy, and gives up after `timeout_seconds` in all. `tls` is by default read from
+    the environment.
     """
 
-    def __init__(self, server: str | None = None, *, wait_seconds: float = 60) -> None:
-        server = server or os.environ.get("SHARDPLAN_SERVER")
-        self._private: PrivateServer | None = None
-        if not server:
-            self._private = PrivateServer()
-            server = self._private.address
-        self.address = server
-        self._wait_seconds = wait_seconds
-        self._channel = grpc.insecure_channel(server, CHANNEL_OPTIONS)
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        wait_seconds: float = 60,
+        timeout_seconds: float | None = None,
+        tls: Tls | None = None,
+    ) -> None:
+        self._connection = Connection(server, tls, wait_seconds, timeout_seconds)
+        self.address = self._connection.address
 
     def close(self) -> None:
-        self._channel.close()
-        if self._private:
-            self._private.stop()
+        self._connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +81,21 @@ class Client:
         if on_progress is None:
             return self._call("Plan", request, Plan)
         return self._plan_with_progress(request, on_progress)
+
+    def view_plan(
+        self,
+        model: AnyPath | Graph,
+        cluster: AnyPath | Cluster,
+        *,
+        rank: int,
+        with_programs: bool = False,
+        **options: Unpack[PlanOptions],
+    ) -> RankView:
+        """One rank's part of that plan: its groups, neighbours and parameters."""
+        request = ViewPlanRequest(
+            plan=plan_request(model, cluster, **options), rank=rank, with_programs=with_programs
+        )
+        return self._call("ViewPlan", request, RankView)
 
     def estimate(
         self, model: AnyPath | Graph, cluster: AnyPath | Cluster, **options: Unpack[PlanOptions]
@@ -170,10 +175,10 @@ class Client:
         return self._call("Reshard", request, ReshardResponse)
 
     def _call(self, method: str, request: Message, response: type[Response]) -> Response:
-        call = self._channel.unary_unary(
+        call = self._connection.channel.unary_unary(
             SERVICE + method, type(request).SerializeToString, response.FromString
         )
-        return self._patiently(lambda: call(request))
+        return self._connection.patiently(lambda timeout: call(request, timeout=timeout))
 
     def _plan_with_progress(
         self, request: PlanRequest, on_progress: Callable[[Progress], None]
@@ -200,12 +205,12 @@ class Client:
         on_progress: Callable[[Update], None],
     ) -> Update:
         """Passes on the updates that are progress, and returns the one that is the answer."""
-        call = self._channel.unary_stream(
+        call = self._connection.channel.unary_stream(
             SERVICE + method, type(request).SerializeToString, update_type.FromString
         )
 
-        def attempt() -> Update:
-            updates = call(request)
+        def attempt(timeout: float | None) -> Update:
+            updates = call(request, timeout=timeout)
             try:
                 for update in updates:
                     if not update.HasField("progress"):
@@ -215,18 +220,4 @@ class Client:
                 updates.cancel()  # stops the search if the callback raised
             raise ShardplanError(f"the server at {self.address} sent no answer")
 
-        return self._patiently(attempt)
-
-    def _patiently(self, attempt: Callable[[], Response]) -> Response:
-        """Tries again while the server is away. It keeps no state, so any call may repeat."""
-        deadline = None
-        while True:
-            try:
-                return attempt()
-            except grpc.RpcError as failure:
-                deadline = deadline or time.monotonic() + self._wait_seconds
-                if self._private:
-                    self._private.check_running()
-                if failure.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() >= deadline:
-                    raise error_for(failure, self.address) from None
-            time.sleep(POLL_SECONDS)
+        return self._connection.patiently(attempt)

@@ -19,6 +19,22 @@ class UnreachableError(ShardplanError, ConnectionError):
     """The server could not be started or reached, or went away."""
 
 
+class BusyError(ShardplanError):
+    """The server's queue stayed full."""
+
+
+class DeadlineError(ShardplanError, TimeoutError):
+    """No answer came within `timeout_seconds`."""
+
+
+def seconds_until_retry(failure: grpc.RpcError) -> float | None:
+    """What a busy server asks for; None for any other failure."""
+    for key, value in failure.trailing_metadata() or ():  # type: ignore[attr-defined]
+        if key == "grpc-retry-pushback-ms":
+            return int(value) / 1000
+    return None
+
+
 def error_for(failure: grpc.RpcError, address: str) -> ShardplanError:
     match failure.code():
         case grpc.StatusCode.INVALID_ARGUMENT:
@@ -27,5 +43,9 @@ def error_for(failure: grpc.RpcError, address: str) -> ShardplanError:
             return NoSolutionError(failure.details())
         case grpc.StatusCode.UNAVAILABLE:
             return UnreachableError(f"cannot reach the server at {address}: {failure.details()}")
+        case grpc.StatusCode.DEADLINE_EXCEEDED:
+            return DeadlineError(f"the server at {address} gave no answer in time")
+        case _ if seconds_until_retry(failure) is not None:
+            return BusyError(f"{address}: {failure.details()}")
         case code:
             return ShardplanError(f"{code.name} from the server at {address}: {failure.details()}")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 import weakref
 from pathlib import Path
@@ -10,13 +11,16 @@ from pathlib import Path
 from shardplan.errors import UnreachableError
 
 PROGRAM = "shardplan-server"
+SIDECAR_SETTINGS = "SHARDPLAN_SERVER_"  # such as a port for metrics, which two cannot share
 
 
 class PrivateServer:
     """Listens on a socket that only this user can open, until it is stopped or Python exits."""
 
     def __init__(self) -> None:
-        program = shutil.which(PROGRAM, path=os.environ.get("SHARDPLAN_BIN"))
+        # pip puts it beside Python, which is not on PATH unless its environment is activated.
+        installed = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+        program = shutil.which(PROGRAM, path=os.environ.get("SHARDPLAN_BIN") or installed)
         if program is None:
             raise UnreachableError(
                 f"cannot find {PROGRAM}: put it on PATH or in SHARDPLAN_BIN, "
@@ -31,6 +35,7 @@ class PrivateServer:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                env={k: v for k, v in os.environ.items() if not k.startswith(SIDECAR_SETTINGS)},
             )
         self.pid = self._process.pid
         self.stop = weakref.finalize(self, _stop, self._process, folder, os.getpid())

@@ -190,7 +190,7 @@ def test_a_private_server_ends_with_its_program():
 import shardplan
 client = shardplan.Client()
 client.estimate({str(GPT2)!r}, "cpu:1x1", global_batch=1)
-print(client.address.removeprefix("unix:"), client._private._process.pid)
+print(client.address.removeprefix("unix:"), client._connection.private.pid)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     socket, pid = done.stdout.decode().split()

@@ -1,0 +1,30 @@
+// For each kind of request: the work that it takes, which requests share that, and where it runs.
+#pragma once
+
+#include <chrono>
+
+#include "server/calls.h"
+
+namespace shardplan {
+
+// Each function throws BadInput if the bytes are not its request.
+struct Desk {
+  Scheduler& planning;
+  Scheduler& queries;
+  const Bytes& request;
+  std::chrono::steady_clock::time_point arrival;
+};
+
+Order order_plan(const Desk& desk);
+Order order_rank_view(const Desk& desk);
+Order order_estimate(const Desk& desk);
+Order order_groups(const Desk& desk);
+Order order_batch_groups(const Desk& desk);
+Order order_operator(const Desk& desk);
+Order order_reshard(const Desk& desk);
+Order order_verify(const Desk& desk);
+Order order_calibrate(const Desk& desk);
+Order order_solve(const Desk& desk);
+Order order_solve_with_progress(const Desk& desk);
+
+}  // namespace shardplan
