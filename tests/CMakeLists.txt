@@ -10,6 +10,8 @@ target_compile_definitions(shardplan_test_support INTERFACE
 # Tests spend their time in the rooms; optimising their own code only slows the build.
 target_compile_options(shardplan_test_support INTERFACE -O0)
 
+add_custom_target(shardplan_tests)
+
 # add_room_tests(FOLDER targets...) builds tests/FOLDER as the program <its last name>_test.
 function(add_room_tests folder)
   cmake_path(GET folder FILENAME name)
@@ -17,6 +19,7 @@ function(add_room_tests folder)
   add_executable(${name}_test ${sources})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(${name}_test PRIVATE shardplan_test_support ${ARGN})
+  add_dependencies(shardplan_tests ${name}_test)
   catch_discover_tests(${name}_test TEST_PREFIX "${name}: ")
 endfunction()
 
@@ -47,3 +50,29 @@ foreach(program server_test cli_test)
     SHARDPLAN_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
     SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 endforeach()
+
+# Every build compiles the fuzz targets. Only one with libFuzzer can link them.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+add_library(shardplan_fuzz_targets OBJECT ${fuzz_sources})
+target_include_directories(shardplan_fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(shardplan_fuzz_targets PRIVATE
+  SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+target_link_libraries(shardplan_fuzz_targets PRIVATE shardplan_flags
+  room::server room::canonical room::search room::import room::verify)
+if(SHARDPLAN_FUZZERS)
+  add_executable(shardplan-fuzz)
+  set_target_properties(shardplan-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(shardplan-fuzz PRIVATE shardplan_fuzz_targets)
+  target_link_options(shardplan-fuzz PRIVATE -fsanitize=fuzzer)
+  # The mutators' own coverage would only cost time.
+  target_compile_options(shardplan_fuzz_targets PRIVATE -fno-sanitize=fuzzer-no-link)
+else()
+  target_compile_options(shardplan_fuzz_targets PRIVATE -O0)
+endif()
+
+# The sanitize preset joins sources, to instrument each template once. These cannot be joined:
+# generated files repeat each other's names, and Highway's include themselves.
+set_target_properties(shardplan_api shardplan_probes PROPERTIES UNITY_BUILD OFF)
+file(GLOB kernels ${PROJECT_SOURCE_DIR}/planner/solver/kernels/*.cc)
+set_source_files_properties(${kernels} TARGET_DIRECTORY shardplan_solver
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,52 @@
+// A PlanRequest in binary, for Estimate and Plan. The validator checks every plan on its way out.
+#include <cmath>
+
+#include "server/plan_messages.h"
+#include "server/planning.h"
+#include "server/sources.h"
+#include "tests/fuzz/seeds.h"
+#include "tests/fuzz/target.h"
+
+namespace shardplan::fuzz {
+namespace {
+
+// Larger clusters would take the time of thousands of other cases.
+constexpr int64_t kMostFuzzedDevices = 16;
+
+std::vector<std::string> request_seeds() {
+  std::vector<std::string> seeds;
+  for (const v1::PlanRequest& request : small_requests()) {
+    seeds.push_back(request.SerializeAsString());
+  }
+  return seeds;
+}
+
+void check_answer(const v1::Plan& answer) {
+  v1::Plan received;
+  expect(received.ParseFromString(answer.SerializeAsString()), "a client can parse the plan");
+  const double seconds = received.estimate().step_seconds();
+  expect(std::isfinite(seconds) && seconds >= 0, "the step takes a finite time");
+  must_accept([&] {
+    expect(validated_message(from_message(received)).fingerprint() == answer.fingerprint(),
+           "the plan reads back as it was");
+  });
+}
+
+void check_request(const std::string& input) {
+  v1::PlanRequest request;
+  if (!request.ParseFromString(input)) return;
+  if (device_count(read_cluster(request.cluster())) > kMostFuzzedDevices) return;
+  if (request.threads() >= 0) request.set_threads(1);
+  briefly([&](const std::stop_token& stop) {
+    may_refuse([&] { check_answer(answer_estimate(request, stop)); });
+    check_answer(answer_plan(request, stop));
+  });
+}
+
+}  // namespace
+
+Target plan_request_target() {
+  return {"plan_request", request_seeds, check_request, &v1::PlanRequest::default_instance()};
+}
+
+}  // namespace shardplan::fuzz
