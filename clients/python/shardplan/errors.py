@@ -29,10 +29,9 @@ class DeadlineError(ShardplanError, TimeoutError):
 
 def seconds_until_retry(failure: grpc.RpcError) -> float | None:
     """What a busy server asks for; None for any other failure."""
-    for key, value in failure.trailing_metadata() or ():  # type: ignore[attr-defined]
-        if key == "grpc-retry-pushback-ms":
-            return int(value) / 1000
-    return None
+    trailers = {entry.key: entry.value for entry in failure.trailing_metadata() or ()}
+    milliseconds = trailers.get("grpc-retry-pushback-ms")
+    return None if milliseconds is None else int(milliseconds) / 1000
 
 
 def error_for(failure: grpc.RpcError, address: str) -> ShardplanError:
