@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
-#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/text.h"
 
@@ -26,20 +24,16 @@ std::string_view syntax_cause(const json::exception& error) {
   return cause.substr(0, cause.find("; last read"));
 }
 
-// Walks a document without building it, and throws at the first fault.
+// Walks a document without building it, and throws if it is not JSON or is past a limit.
 class FaultFinder final : public nlohmann::json_sax<json> {
  public:
-  explicit FaultFinder(std::string_view text) : text_(text) {}
+  FaultFinder(std::string_view text, const std::stop_token& stop) : text_(text), stop_(stop) {}
 
   bool start_object(size_t /*size*/) override { return enter(); }
   bool start_array(size_t /*size*/) override { return enter(); }
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
-
-  bool key(std::string& name) override {
-    if (!keys_.back().insert(name).second) refuse("the key {} is given twice", in_quotes(name));
-    return true;
-  }
+  bool key(std::string& /*name*/) override { return true; }
 
   bool parse_error(size_t bytes_read, const std::string& /*token*/,
                    const json::exception& error) override {
@@ -47,28 +41,114 @@ class FaultFinder final : public nlohmann::json_sax<json> {
     refuse("line {} is not JSON in UTF-8: {}", line, syntax_cause(error));
   }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(int64_t /*value*/) override { return true; }
-  bool number_unsigned(uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*token*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
+  bool null() override { return tally(); }
+  bool boolean(bool /*value*/) override { return tally(); }
+  bool number_integer(int64_t /*value*/) override { return tally(); }
+  bool number_unsigned(uint64_t /*value*/) override { return tally(); }
+  bool number_float(double /*value*/, const std::string& /*token*/) override { return tally(); }
+  bool string(std::string& /*value*/) override { return tally(); }
+  bool binary(binary_t& /*value*/) override { return tally(); }
 
  private:
-  bool enter() {
-    if (count(keys_) == kMaxJsonDepth) refuse("JSON is nested more than {} deep", kMaxJsonDepth);
-    keys_.emplace_back();
+  bool tally() {
+    if (++values_ > kMaxJsonValues) refuse("JSON is past the limit of {} values", kMaxJsonValues);
+    throw_if_stopped(stop_);
     return true;
   }
 
+  bool enter() {
+    if (++depth_ > kMaxJsonDepth) refuse("JSON is nested more than {} deep", kMaxJsonDepth);
+    return tally();
+  }
+
   bool leave() {
-    keys_.pop_back();
+    --depth_;
     return true;
   }
 
   std::string_view text_;
-  std::vector<std::set<std::string>> keys_;  // of each open object or list
+  const std::stop_token& stop_;
+  int depth_ = 0;
+  int64_t values_ = 0;
+};
+
+// Builds a document in which FaultFinder found nothing. The library's own builder cannot be
+// stopped, and keeps the last of two equal keys.
+class DocumentBuilder final : public nlohmann::json_sax<json> {
+ public:
+  DocumentBuilder(json& document, const std::stop_token& stop) : member_(&document), stop_(stop) {}
+
+  bool start_object(size_t /*size*/) override { return enter(json::value_t::object); }
+  bool start_array(size_t /*size*/) override { return enter(json::value_t::array); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+
+  bool key(std::string& name) override {
+    const auto [member, is_new] = open_.back().value->get_ref<json::object_t&>().try_emplace(name);
+    if (!is_new) {
+      refuse("the key {} is given twice{}", in_quotes(name),
+             open_.size() > 1 ? " in " + in_quotes(open_path()) : "");
+    }
+    open_.back().key = member->first;
+    member_ = &member->second;
+    return true;
+  }
+
+  bool parse_error(size_t /*bytes_read*/, const std::string& /*token*/,
+                   const json::exception& error) override {
+    throw std::logic_error(error.what());
+  }
+
+  bool null() override { return put(nullptr); }
+  bool boolean(bool value) override { return put(value); }
+  bool number_integer(int64_t value) override { return put(value); }
+  bool number_unsigned(uint64_t value) override { return put(value); }
+  bool number_float(double value, const std::string& /*token*/) override { return put(value); }
+  bool string(std::string& value) override { return put(value); }
+  bool binary(binary_t& value) override { return put(value); }
+
+ private:
+  struct Open {
+    json* value = nullptr;
+    std::string_view key;  // an object's latest
+  };
+
+  json& next_place() {
+    throw_if_stopped(stop_);
+    const bool in_list = !open_.empty() && open_.back().value->is_array();
+    return in_list ? open_.back().value->emplace_back() : *member_;
+  }
+
+  bool put(json value) {
+    next_place() = std::move(value);
+    return true;
+  }
+
+  bool enter(json::value_t type) {
+    json& place = next_place();
+    place = json(type);
+    open_.push_back({&place});
+    return true;
+  }
+
+  bool leave() {
+    open_.pop_back();
+    return true;
+  }
+
+  // Of the innermost open value.
+  std::string open_path() const {
+    std::string path;
+    for (const Open& outer : std::span(open_).first(open_.size() - 1)) {
+      path += outer.value->is_array() ? fmt::format("[{}]", outer.value->size() - 1)
+                                      : fmt::format("{}{}", path.empty() ? "" : ".", outer.key);
+    }
+    return path;
+  }
+
+  std::vector<Open> open_;
+  json* member_;  // where the next value goes, unless it is in a list
+  const std::stop_token& stop_;
 };
 
 std::string value_text(const json& value) {
@@ -94,18 +174,25 @@ bool is_remark(std::string_view key) {
 
 }  // namespace
 
-json parse_json(std::string_view text) {
+json parse_json(std::string_view text, const std::stop_token& stop) {
   constexpr bool kIgnoreComments = true;
-  FaultFinder finder(text);
+  FaultFinder finder(text, stop);
   json::sax_parse(text, &finder, json::input_format_t::json, /*strict=*/true, kIgnoreComments);
-  return json::parse(text, nullptr, /*allow_exceptions=*/true, kIgnoreComments);
+  json document;
+  DocumentBuilder builder(document, stop);
+  json::sax_parse(text, &builder, json::input_format_t::json, /*strict=*/true, kIgnoreComments);
+  return document;
 }
 
 JsonField::JsonField(std::shared_ptr<const json> value, std::string path)
     : value_(std::move(value)), path_(std::move(path)) {}
 
-JsonField JsonField::parse(std::string_view text) {
-  return {std::make_shared<const json>(parse_json(text)), ""};
+JsonField JsonField::parse(std::string_view text, const std::stop_token& stop) {
+  return of(parse_json(text, stop));
+}
+
+JsonField JsonField::of(json document) {
+  return {std::make_shared<const json>(std::move(document)), ""};
 }
 
 std::optional<JsonField> JsonField::find(std::string_view key) const {
@@ -132,6 +219,7 @@ void JsonField::allow_only(std::span<const std::string> known) const {
 std::vector<JsonField> JsonField::items() const {
   if (!value_->is_array()) reject("a list");
   std::vector<JsonField> fields;
+  fields.reserve(value_->size());
   for (const json& item : *value_) {
     fields.push_back({{value_, &item}, fmt::format("{}[{}]", path_, fields.size())});
   }

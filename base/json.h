@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,10 +15,11 @@
 namespace shardplan {
 
 constexpr int kMaxJsonDepth = 64;
+constexpr int64_t kMaxJsonValues = 1 << 24;  // each takes up to a hundred bytes once parsed
 
 // Accepts a byte-order mark, any line endings and comments. Throws BadInput for a syntax error
-// (with its line), a key given twice, or nesting past kMaxJsonDepth.
-nlohmann::json parse_json(std::string_view text);
+// (with its line), a key given twice (with its place), or a document past those limits.
+nlohmann::json parse_json(std::string_view text, const std::stop_token& stop = {});
 
 // A value and its place in a document. Every reader throws BadInput that names both:
 //
@@ -25,7 +27,8 @@ nlohmann::json parse_json(std::string_view text);
 //   // mesh.size must be an integer from 1 to 8, not 0
 class JsonField {
  public:
-  static JsonField parse(std::string_view text);
+  static JsonField parse(std::string_view text, const std::stop_token& stop = {});
+  static JsonField of(nlohmann::json document);
 
   // An object's members. One that is null counts as absent.
   std::optional<JsonField> find(std::string_view key) const;

@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "/time_solver\\.cc$")
 add_executable(shardplan-bench ${sources})
 target_include_directories(shardplan-bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(shardplan-bench PRIVATE shardplan_flags room::search room::import
-  shardplan_probes hwy::hwy)
+  room::server shardplan_probes hwy::hwy)
 target_compile_definitions(shardplan-bench PRIVATE
   SHARDPLAN_CLI="$<TARGET_FILE:shardplan>"
   SHARDPLAN_BIN="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"

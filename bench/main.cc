@@ -18,8 +18,9 @@ struct Part {
   void (*run)(Report&);
 };
 
-constexpr std::array kParts = {Part{"planning", bench_planning}, Part{"reshard", bench_reshard},
-                               Part{"service", bench_service}, Part{"speedups", bench_speedups}};
+constexpr std::array kParts = {Part{"planning", bench_planning}, Part{"scale", bench_scale},
+                               Part{"cancel", bench_cancel},     Part{"reshard", bench_reshard},
+                               Part{"service", bench_service},   Part{"speedups", bench_speedups}};
 
 int run_parts(std::span<char*> names) {
   Report report;

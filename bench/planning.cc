@@ -1,16 +1,10 @@
 // Time and memory to plan, for the whole command and for the search alone.
-#include <chrono>
 #include <fstream>
-#include <stdexcept>
 #include <string>
 
-#include <fcntl.h>
 #include <nlohmann/json.hpp>
-#include <spawn.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "bench/command.h"
 #include "bench/report.h"
 #include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
@@ -22,48 +16,11 @@ constexpr const char* kLlama = SHARDPLAN_EXAMPLES "/llama-3-8b.json";
 constexpr int kSequence = 8192;
 constexpr int kGlobalBatch = 128;
 
-struct CommandCost {
-  double cpu_seconds = 0;
-  double wall_seconds = 0;
-  double megabytes = 0;
-};
-
-CommandCost run_cli(std::vector<std::string> words) {
-  words.insert(words.begin(), SHARDPLAN_CLI);
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t quiet;
-  posix_spawn_file_actions_init(&quiet);
-  posix_spawn_file_actions_addopen(&quiet, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  const auto start = std::chrono::steady_clock::now();
-  pid_t child = 0;
-  int status = posix_spawn(&child, SHARDPLAN_CLI, &quiet, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&quiet);
-  rusage usage{};
-  if (status == 0) wait4(child, &status, 0, &usage);
-  if (status != 0) throw std::runtime_error("shardplan failed");
-  const auto seconds = [](timeval time) {
-    return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_usec) / 1e6);
-  };
-  return {seconds(usage.ru_utime) + seconds(usage.ru_stime),
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
-          static_cast<double>(usage.ru_maxrss) * 1024 / 1e6};
-}
-
 CommandCost median_cost(const std::string& model, std::string_view cluster, int batch,
                         int sequence) {
-  std::vector<double> cpu(kRuns);
-  std::vector<double> wall(kRuns);
-  std::vector<double> megabytes(kRuns);
-  for (int run = 0; run < kRuns; ++run) {
-    const CommandCost cost =
-        run_cli({"plan", model, "--cluster", std::string(cluster), "--global-batch",
-                 std::to_string(batch), "--seq-len", std::to_string(sequence)});
-    cpu[run] = cost.cpu_seconds;
-    wall[run] = cost.wall_seconds;
-    megabytes[run] = cost.megabytes;
-  }
-  return {median(cpu), median(wall), median(megabytes)};
+  return command_cost({"plan", model, "--cluster", std::string(cluster), "--global-batch",
+                       std::to_string(batch), "--seq-len", std::to_string(sequence)},
+                      kRuns);
 }
 
 void bench_command(Report& report) {

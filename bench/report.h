@@ -58,8 +58,10 @@ class Report {
   int missed_ = 0;
 };
 
+void bench_cancel(Report& report);
 void bench_planning(Report& report);
 void bench_reshard(Report& report);
+void bench_scale(Report& report);
 void bench_service(Report& report);
 void bench_speedups(Report& report);
 

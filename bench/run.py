@@ -11,7 +11,7 @@ from highs import bench_highs
 from report import Report
 from shardplan import ShardplanError
 
-NATIVE_PARTS = ("planning", "reshard", "service", "speedups")
+NATIVE_PARTS = ("planning", "scale", "cancel", "reshard", "service", "speedups")
 SCRIPTS = {"torch": "torch_step.py", "predictions": "predictions.py"}
 PARTS = (*NATIVE_PARTS, "contest", "highs", *SCRIPTS)
 GROUPS = {"solver": ("speedups", "contest", "highs")}

@@ -143,18 +143,39 @@ v1::Member write_member(const DeviceMatrix& matrix, const Query& query, int64_t 
   return member;
 }
 
+// In the table and in the message together.
+int64_t partition_bytes(const DeviceMatrix& matrix, const Partition& partition) {
+  constexpr int64_t kBytesPerRank = 56;
+  constexpr int64_t kBytesPerGroup = 350;
+  const auto& [axes, shard_size] = partition;
+  const int64_t devices = device_count(matrix);
+  const int64_t size = group_size(matrix, axes);
+  const int64_t plain = (devices * kBytesPerRank) + (devices / size * kBytesPerGroup);
+  if (!shard_size) return plain;
+  const int64_t shard = *shard_size < 1 ? size : std::min(*shard_size, size);
+  const int64_t groups = (devices / shard) + (devices / size * shard);
+  return plain + (devices * kBytesPerRank) + (groups * kBytesPerGroup);
+}
+
+int64_t member_bytes(const Query& query) {
+  constexpr int64_t kBytesPerMember = 130;
+  constexpr int64_t kBytesPerPiece = 64;
+  const int64_t pieces = query.shape && query.layout ? piece_count(*query.layout) : 0;
+  return kBytesPerMember + (pieces * kBytesPerPiece);
+}
+
 void check_answer_size(const DeviceMatrix& matrix, const std::vector<Query>& queries,
-                       int64_t partitions, int64_t members) {
-  constexpr int64_t kNumbersPerPiece = 3;
-  constexpr int64_t kNumbersPerMembership = 4;
-  int64_t numbers = partitions * device_count(matrix) * kNumbersPerMembership;
-  for (const Query& query : queries) {
-    const int64_t pieces = query.shape && query.layout ? piece_count(*query.layout) : 0;
-    numbers += members * (kNumbersPerMembership + pieces * kNumbersPerPiece);
-    if (numbers <= kMaxAnswerNumbers) continue;
-    refuse("the answer would hold over {} numbers; ask for one rank, or fewer queries at once",
-           kMaxAnswerNumbers);
-  }
+                       const std::set<Partition>& partitions, int64_t members) {
+  int64_t bytes = 0;
+  const auto add = [&](int64_t more) {
+    bytes += more;
+    if (bytes <= kMaxAnswerBytes) return;
+    refuse(
+        "the answer would be past the limit of {} MiB; ask for one rank, or fewer queries at once",
+        kMaxAnswerBytes >> 20);
+  };
+  for (const Partition& partition : partitions) add(partition_bytes(matrix, partition));
+  for (const Query& query : queries) add(members * member_bytes(query));
 }
 
 v1::BatchGroupsResponse answer_queries(const DeviceMatrix& matrix,
@@ -164,7 +185,7 @@ v1::BatchGroupsResponse answer_queries(const DeviceMatrix& matrix,
   const int64_t members = rank ? 1 : device_count(matrix);
   std::set<Partition> partitions;
   for (const Query& query : queries) partitions.emplace(query.axes, query.shard_size);
-  check_answer_size(matrix, queries, count(partitions), members);
+  check_answer_size(matrix, queries, partitions, members);
   const GroupTable table = group_table(matrix, partitions);
 
   v1::BatchGroupsResponse response;

@@ -7,8 +7,8 @@
 
 namespace shardplan {
 
-// The most ranks, indices and lengths in one answer.
-constexpr int64_t kMaxAnswerNumbers = 1 << 24;
+// The most memory that building one answer may take, as estimated beforehand.
+constexpr int64_t kMaxAnswerBytes = 128 << 20;
 
 // For one rank this costs only the size of its group, and the length of a device list if any.
 v1::GroupsResponse answer_groups(const v1::GroupsRequest& request);

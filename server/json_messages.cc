@@ -41,7 +41,8 @@ int read_enum(const JsonField& json, const google::protobuf::EnumDescriptor& typ
 }
 
 // Sets a single field, or adds to a repeated one.
-void read_value(const JsonField& json, const FieldDescriptor& field, Message& message) {
+void read_value(const JsonField& json, const FieldDescriptor& field, Message& message,
+                const std::stop_token& stop) {
   const Reflection& reflection = *message.GetReflection();
   const auto store = [&](auto set, auto add, auto value) {
     (reflection.*(field.is_repeated() ? add : set))(&message, &field, std::move(value));
@@ -67,28 +68,36 @@ void read_value(const JsonField& json, const FieldDescriptor& field, Message& me
             read_enum(json, *field.enum_type()));
       break;
     case FieldDescriptor::CPPTYPE_MESSAGE:
-      read_message(json, field.is_repeated() ? *reflection.AddMessage(&message, &field)
-                                             : *reflection.MutableMessage(&message, &field));
+      read_message(json,
+                   field.is_repeated() ? *reflection.AddMessage(&message, &field)
+                                       : *reflection.MutableMessage(&message, &field),
+                   stop);
       break;
     default:
       throw std::logic_error("no JSON reader for " + field.full_name());
   }
 }
 
-void read_field(const JsonField& json, const FieldDescriptor& field, Message& message) {
+void read_field(const JsonField& json, const FieldDescriptor& field, Message& message,
+                const std::stop_token& stop) {
   if (const auto* oneof = field.real_containing_oneof()) {
     if (const auto* rival = message.GetReflection()->GetOneofFieldDescriptor(message, oneof)) {
       refuse("{} cannot be given beside {}", json.path(), rival->name());
     }
   }
-  for (const JsonField& item : field.is_repeated() ? json.items() : std::vector{json}) {
-    read_value(item, field, message);
+  if (!field.is_repeated()) {
+    read_value(json, field, message, stop);
+    return;
+  }
+  for (const JsonField& item : json.items()) {
+    throw_if_stopped(stop);
+    read_value(item, field, message, stop);
   }
 }
 
 }  // namespace
 
-void read_message(const JsonField& json, Message& message) {
+void read_message(const JsonField& json, Message& message, const std::stop_token& stop) {
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
   std::vector<std::string> keys;
   keys.reserve(type.field_count());
@@ -98,7 +107,7 @@ void read_message(const JsonField& json, Message& message) {
   }
   json.allow_only(keys);
   for (int i = 0; i < type.field_count(); ++i) {
-    if (const auto value = json.find(keys[i])) read_field(*value, *type.field(i), message);
+    if (const auto value = json.find(keys[i])) read_field(*value, *type.field(i), message, stop);
   }
 }
 

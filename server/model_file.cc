@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "base/within.h"
+#include "server/graph_limits.h"
 #include "server/graph_messages.h"
 #include "server/json_messages.h"
 
@@ -17,6 +18,7 @@ using Json = nlohmann::json;
 constexpr char kBinaryGraphStart = 0x08;
 
 v1::Graph parse_binary_graph(const std::string& content) {
+  check_value_count(content, *v1::Graph::descriptor());
   v1::Graph graph;
   if (!graph.ParseFromString(content) || graph.operators().empty()) {
     refuse("this is neither a config.json nor a whole graph file");
@@ -26,9 +28,10 @@ v1::Graph parse_binary_graph(const std::string& content) {
 
 // Rewrites what a graph file may say more briefly than proto3 JSON does. Anything of an unexpected
 // shape is left for read_message to refuse.
-void expand_shorthands(Json& graph) {
+void expand_shorthands(Json& graph, const std::stop_token& stop) {
   Json& operators = graph["operators"];
   for (size_t i = 0; operators.is_array() && i < operators.size(); ++i) {
+    throw_if_stopped(stop);
     const auto attributes = operators[i].find("attributes");
     if (attributes == operators[i].end() || !attributes->is_object()) continue;
     *attributes =
@@ -43,10 +46,10 @@ void expand_shorthands(Json& graph) {
 
 }  // namespace
 
-std::optional<v1::Graph> parse_graph_file(const std::string& content) {
+std::optional<v1::Graph> parse_graph_file(const std::string& content, const std::stop_token& stop) {
   if (content.starts_with(kBinaryGraphStart)) return parse_binary_graph(content);
 
-  Json json = parse_json(content);
+  Json json = parse_json(content, stop);
   if (json.contains("stages") && json.contains("fingerprint")) {
     refuse("this is a saved plan, not a model");
   }
@@ -57,9 +60,9 @@ std::optional<v1::Graph> parse_graph_file(const std::string& content) {
   } else if (!json.contains("operators")) {
     return std::nullopt;
   }
-  expand_shorthands(json);
+  expand_shorthands(json, stop);
   v1::Graph graph;
-  read_message(JsonField::parse(json.dump()), graph);
+  read_message(JsonField::of(std::move(json)), graph, stop);
   return graph;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "shardplan/v1/graph.pb.h"
@@ -10,6 +11,7 @@ namespace shardplan {
 
 // The graph in a graph file, JSON or binary; nothing for other JSON, such as a config.json.
 // Throws BadInput, naming the place, if the file is malformed.
-std::optional<v1::Graph> parse_graph_file(const std::string& content);
+std::optional<v1::Graph> parse_graph_file(const std::string& content,
+                                          const std::stop_token& stop = {});
 
 }  // namespace shardplan

@@ -1,3 +1,5 @@
+#include "server/plan_writing.h"
+
 #include <array>
 #include <span>
 
@@ -11,7 +13,6 @@
 #include "server/graph_messages.h"
 #include "server/halo_messages.h"
 #include "server/job_messages.h"
-#include "server/plan_messages.h"
 #include "server/wire.h"
 
 namespace shardplan {
@@ -20,7 +21,8 @@ namespace {
 // Turns a stage's ids into the names that its plan gives them.
 class StageWriter {
  public:
-  explicit StageWriter(const Plan& plan) : graph_(plan.graph), matrix_(plan.device_matrix) {}
+  StageWriter(const Plan& plan, const std::stop_token& stop)
+      : graph_(plan.graph), matrix_(plan.device_matrix), stop_(stop) {}
 
   void write(const Stage& stage, v1::Stage& message) const {
     write_all(stage.loaded, message.mutable_loaded());
@@ -33,7 +35,10 @@ class StageWriter {
  private:
   template <typename Value, typename Repeated>
   void write_all(const std::vector<Value>& values, Repeated* field) const {
-    for (const Value& value : values) write(value, *field->Add());
+    for (const Value& value : values) {
+      throw_if_stopped(stop_);
+      write(value, *field->Add());
+    }
   }
 
   const std::string& name(TensorId tensor) const { return graph_.tensors[tensor].name; }
@@ -133,6 +138,7 @@ class StageWriter {
 
   const Graph& graph_;
   const DeviceMatrix& matrix_;
+  const std::stop_token& stop_;
 };
 
 v1::Degrees write_degrees(const Degrees& degrees) {
@@ -219,7 +225,7 @@ void write_mesh(const Plan& plan, v1::Plan& message) {
 }
 
 // The inputs and the decisions: what the fingerprint covers.
-v1::Plan write_decisions(const Plan& plan) {
+v1::Plan write_decisions(const Plan& plan, const std::stop_token& stop) {
   v1::Plan message;
   message.set_format_version(kFormatVersion);
   message.set_parameter_count(parameter_count(plan.graph));
@@ -230,9 +236,11 @@ v1::Plan write_decisions(const Plan& plan) {
   message.set_micro_batches(plan.micro_batches);
   *message.mutable_job() = to_message(plan.job);
   *message.mutable_cluster() = to_message(plan.job.cluster);
+  throw_if_stopped(stop);
   *message.mutable_graph() = to_message(plan.graph);
   message.mutable_graph()->clear_name();
-  for (const Stage& stage : plan.stages) StageWriter(plan).write(stage, *message.add_stages());
+  for (const Stage& stage : plan.stages)
+    StageWriter(plan, stop).write(stage, *message.add_stages());
   return message;
 }
 
@@ -267,8 +275,10 @@ v1::Exchange to_message(const Exchange& exchange, const DeviceMatrix& matrix) {
   return message;
 }
 
-v1::Plan to_message(const Plan& plan) {
-  v1::Plan message = write_decisions(plan);
+v1::Plan to_message(const Plan& plan) { return to_message(plan, std::stop_token()); }
+
+v1::Plan to_message(const Plan& plan, const std::stop_token& stop) {
+  v1::Plan message = write_decisions(plan, stop);
   message.set_fingerprint(fingerprint_of(message));
   message.mutable_graph()->set_name(plan.graph.name);
   *message.mutable_estimate() = write_estimate(plan.estimate);

@@ -14,33 +14,39 @@
 #include "planner/solver/contest_file.h"
 #include "planner/solver/gzip.h"
 #include "planner/verify/validate.h"
+#include "server/graph_limits.h"
 #include "server/graph_messages.h"
 #include "server/job_messages.h"
 #include "server/model_file.h"
-#include "server/plan_messages.h"
+#include "server/plan_writing.h"
+#include "server/server.h"
 #include "server/sources.h"
 
 namespace shardplan {
 namespace {
 
-ImportedModel read_graph(const v1::Graph& message, int64_t asked_length) {
+ImportedModel read_graph(const v1::Graph& message, int64_t asked_length,
+                         const std::stop_token& stop) {
+  check_graph_limits(message);
+  throw_if_stopped(stop);
   const Graph graph = from_message(message);
   const std::optional<int64_t> own_length = sequence_length(graph);
   if (asked_length != 0 && asked_length != own_length) {
     refuse("sequence_length (--seq-len) is {}, but a graph cannot be resized and this one has {}",
            asked_length, own_length ? std::to_string(*own_length) : "no sequence");
   }
-  return {.graph = canonical(graph)};
+  return {.graph = canonical(graph, stop)};
 }
 
-ImportedModel read_model(const v1::ModelSource& source, const Job& job) {
+ImportedModel read_model(const v1::ModelSource& source, const Job& job,
+                         const std::stop_token& stop) {
   const int64_t length = source.sequence_length();
   if (length < 0) refuse("sequence_length (--seq-len) must be positive, not {}", length);
-  if (source.has_graph()) return read_graph(source.graph(), length);
+  if (source.has_graph()) return read_graph(source.graph(), length, stop);
   if (!source.has_file()) refuse("model needs a file or a graph");
   return within(label_of(source.file(), "model"), [&] {
     const std::string& content = source.file().content();
-    if (const auto graph = parse_graph_file(content)) return read_graph(*graph, length);
+    if (const auto graph = parse_graph_file(content, stop)) return read_graph(*graph, length, stop);
     ImportedModel model = import_hugging_face(content, length);
     if (job.global_batch == 0) refuse("a config has no batch; give global_batch (--global-batch)");
     return model;
@@ -49,13 +55,14 @@ ImportedModel read_model(const v1::ModelSource& source, const Job& job) {
 
 // Reads a request, and answers with the plan that `make` gives for its graph, job and pins.
 template <typename Make>
-v1::Plan answer_with(const v1::PlanRequest& request, Make make) {
+v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop, Make make) {
   if (request.threads() < 0) refuse("threads must be 0 or more, not {}", request.threads());
   const Job job = from_message(request.job(), read_cluster(request.cluster()));
-  const ImportedModel model = read_model(request.model(), job);
+  const ImportedModel model = read_model(request.model(), job, stop);
+  throw_if_stopped(stop);
   Plan plan = make(model.graph, job, from_message(request.pins()));
   plan.warnings.insert(plan.warnings.begin(), model.warnings.begin(), model.warnings.end());
-  return validated_message(plan);
+  return validated_message(plan, stop);
 }
 
 v1::Progress write_progress(const Progress& progress) {
@@ -81,9 +88,18 @@ std::string problem_file(const solver::Problem& problem, v1::ProblemFormat forma
 
 }  // namespace
 
-v1::Plan validated_message(const Plan& plan) {
-  const std::vector<std::string> faults = plan_faults(plan);
-  if (faults.empty()) return to_message(plan);
+void check_plan_size(const v1::Plan& answer, int64_t most_bytes) {
+  const auto bytes = static_cast<int64_t>(answer.ByteSizeLong());
+  if (bytes <= most_bytes) return;
+  refuse(
+      "the plan takes {} bytes, past the limit of {} on a message; shorter names or fewer stages "
+      "would help",
+      bytes, most_bytes);
+}
+
+v1::Plan validated_message(const Plan& plan, const std::stop_token& stop) {
+  const std::vector<std::string> faults = plan_faults(plan, stop);
+  if (faults.empty()) return to_message(plan, stop);
   throw std::logic_error(
       fmt::format("the planner made a wrong plan, which is a bug:\n{}", fmt::join(faults, "\n")));
 }
@@ -103,13 +119,14 @@ v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop
       file = problem_file(problem, request.problem_format());
     };
   }
-  v1::Plan answer = answer_with(request, [&](const Graph& graph, const Job& job, const Pins& pins) {
-    Plan plan = request.has_sample_seed() ? sample_plan(graph, job, pins, request.sample_seed())
-                                          : find_plan(graph, job, pins, options);
-    throw_if_stopped(stop);  // writing out a large plan can take longer than finding it
-    return plan;
-  });
+  v1::Plan answer =
+      answer_with(request, stop, [&](const Graph& graph, const Job& job, const Pins& pins) {
+        return request.has_sample_seed()
+                   ? sample_plan(graph, job, pins, request.sample_seed(), stop)
+                   : find_plan(graph, job, pins, options);
+      });
   if (file) answer.set_problem(std::move(*file));
+  check_plan_size(answer, kMaxMessageBytes);
   return answer;
 }
 
@@ -117,7 +134,12 @@ v1::Plan answer_estimate(const v1::PlanRequest& request, const std::stop_token& 
   throw_if_stopped(stop);
   if (request.has_sample_seed()) refuse("sample_seed is for Plan; Estimate has nothing to choose");
   if (wants_problem(request)) refuse("problem_format is for Plan; Estimate has nothing to choose");
-  return answer_with(request, classic_plan);
+  v1::Plan answer =
+      answer_with(request, stop, [&](const Graph& graph, const Job& job, const Pins& pins) {
+        return classic_plan(graph, job, pins, stop);
+      });
+  check_plan_size(answer, kMaxMessageBytes);
+  return answer;
 }
 
 }  // namespace shardplan

@@ -1,12 +1,14 @@
 #include "server/verifying.h"
 
+#include <memory>
+
 #include <google/protobuf/util/message_differencer.h>
 
 #include "base/within.h"
 #include "planner/verify/verify.h"
 #include "server/graph_messages.h"
 #include "server/json_messages.h"
-#include "server/plan_messages.h"
+#include "server/plan_writing.h"
 #include "server/sources.h"
 #include "server/wire.h"
 
@@ -51,25 +53,49 @@ class MismatchList final : public MessageDifferencer::Reporter {
   std::vector<std::string> faults_;
 };
 
+// Skips the fields of later versions; and all that is left, once a stop is requested.
+class FieldSkipper final : public MessageDifferencer::IgnoreCriteria {
+ public:
+  using Field = MessageDifferencer::SpecificField;
+
+  explicit FieldSkipper(const std::stop_token& stop) : stop_(stop) {}
+
+  bool IsIgnored(const Message& /*a*/, const Message& /*b*/, const FieldDescriptor* /*field*/,
+                 const std::vector<Field>& /*path*/) override {
+    return stop_.stop_requested();
+  }
+  bool IsUnknownFieldIgnored(const Message& /*a*/, const Message& /*b*/, const Field& /*field*/,
+                             const std::vector<Field>& /*path*/) override {
+    return true;
+  }
+
+ private:
+  const std::stop_token& stop_;
+};
+
 // The fingerprint, counts, shard shapes and halos must be those that writing the plan gives.
-std::vector<std::string> derived_faults(v1::Plan given, const Plan& plan) {
-  given.DiscardUnknownFields();
+std::vector<std::string> derived_faults(const v1::Plan& given, const Plan& plan,
+                                        const std::stop_token& stop) {
+  const v1::Plan written = to_message(plan, stop);
+  if (given.SerializeAsString() == written.SerializeAsString()) return {};  // far quicker
   MismatchList mismatches;
   MessageDifferencer differencer;
+  differencer.AddIgnoreCriteria(std::make_unique<FieldSkipper>(stop).release());
   differencer.ReportDifferencesTo(&mismatches);
-  differencer.Compare(given, to_message(plan));
+  differencer.Compare(given, written);
+  throw_if_stopped(stop);
   return mismatches.faults();
 }
 
-v1::Plan parse_plan_file(const std::string& content) {
-  const JsonField json = JsonField::parse(content);
+v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop) {
+  const JsonField json = JsonField::parse(content, stop);
   if (!json.find("stages")) refuse("this is not a plan; save one with `shardplan plan -o FILE`");
   // A later version may have any keys, so its number is looked at first.
   if (const auto version = json.find("format_version"); version && !version->is_text()) {
     check_format_version(version->integer(0, std::numeric_limits<int32_t>::max()));
   }
   v1::Plan message;
-  read_message(json, message);
+  read_message(json, message, stop);
   return message;
 }
 
@@ -86,13 +112,14 @@ v1::Simulation write_simulation(const Simulation& simulation) {
 
 v1::VerifyResponse verify_message(const v1::Plan& message, uint64_t seed,
                                   const std::stop_token& stop) {
+  throw_if_stopped(stop);
   const Plan plan = from_message(message);
   const Verification verification = verify(plan, seed, stop);
   v1::VerifyResponse response;
   fill(response.mutable_faults(), verification.faults);
   // Only a plan that the validator accepts is safe to write.
   if (verification.faults.empty() || verification.simulation) {
-    for (const std::string& fault : derived_faults(message, plan)) response.add_faults(fault);
+    for (const std::string& fault : derived_faults(message, plan, stop)) response.add_faults(fault);
   }
   response.set_valid(response.faults().empty());
   if (verification.simulation) {
@@ -112,7 +139,7 @@ v1::VerifyResponse answer_verify(const v1::VerifyRequest& request, const std::st
   if (request.has_plan()) return verify_message(request.plan(), request.seed(), stop);
   if (!request.has_file()) refuse("give a plan, or a file that holds one");
   return within(label_of(request.file(), "plan"), [&] {
-    return verify_message(parse_plan_file(request.file().content()), request.seed(), stop);
+    return verify_message(parse_plan_file(request.file().content(), stop), request.seed(), stop);
   });
 }
 

@@ -27,8 +27,8 @@ void apply_patterns(Draft& draft, std::span<const Pattern> patterns) {
 }  // namespace rewriting
 
 // A sweep carries a change through all that follows it, so depth does not add rounds.
-Graph canonical(const Graph& graph) {
-  rewriting::Draft draft(graph);
+Graph canonical(const Graph& graph, const std::stop_token& stop) {
+  rewriting::Draft draft(graph, stop);
   for (int64_t seen = -1; std::exchange(seen, draft.changes()) != draft.changes();) {
     rewriting::apply_patterns(draft, std::array{rewriting::unflatten_rows});
     rewriting::apply_patterns(draft, rewriting::kFusions);

@@ -5,18 +5,22 @@
 
 #include <fmt/core.h>
 
+#include "base/errors.h"
 #include "planner/rules/catalog.h"
 #include "planner/rules/graph_builder.h"
 
 namespace shardplan::rewriting {
 
-Draft::Draft(const Graph& graph) : given_(graph) {
+Draft::Draft(const Graph& graph, std::stop_token stop) : given_(graph), stop_(std::move(stop)) {
+  names_.reserve(graph.tensors.size() + graph.operators.size());
   for (const Tensor& tensor : graph.tensors) {
+    throw_if_stopped(stop_);
     add_slot(tensor, kNoOperator);
     names_.insert(tensor.name);
     names_.insert(tensor.aliases.begin(), tensor.aliases.end());
   }
   for (const Operator& op : graph.operators) {
+    throw_if_stopped(stop_);
     const OperatorId id = count(nodes_);
     nodes_.push_back({op, {id}});
     order_.push_back(id);
@@ -45,6 +49,7 @@ Call Draft::call(const Operator& op) const {
 
 void Draft::sweep(const std::function<void(TensorId)>& visit) {
   for (const OperatorId id : std::exchange(order_, {})) {
+    throw_if_stopped(stop_);
     if (nodes_[id].dropped) continue;
     Operator& op = nodes_[id].op;
     for (TensorId& input : op.inputs) input = slots_[input].successor.value_or(input);
@@ -126,6 +131,7 @@ Graph Draft::finish() const {
   }
   GraphBuilder builder(given_.name);
   for (TensorId id = 0; id < count(slots_); ++id) {
+    throw_if_stopped(stop_);
     const TensorKind kind = tensor(id).kind;
     if (kind == TensorKind::kActivation && writer(id) == nullptr) continue;
     if (kind == TensorKind::kConstant && was_read[id] && readers(id) == 0) continue;
@@ -136,6 +142,7 @@ Graph Draft::finish() const {
     return ids;
   };
   for (const OperatorId id : order_) {
+    throw_if_stopped(stop_);
     const Operator& op = nodes_[id].op;
     std::vector<std::string> outputs;
     outputs.reserve(op.outputs.size());

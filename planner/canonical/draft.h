@@ -6,6 +6,7 @@
 #include <functional>
 #include <list>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -28,7 +29,7 @@ struct Formula {
 class Draft {
  public:
   // `graph` must outlive the draft.
-  explicit Draft(const Graph& graph);
+  explicit Draft(const Graph& graph, std::stop_token stop = {});
 
   const Tensor& tensor(TensorId id) const { return slots_[id].tensor; }
   int readers(TensorId id) const { return slots_[id].readers; }  // being an output counts as one
@@ -85,6 +86,7 @@ class Draft {
   void move_up();
 
   const Graph& given_;
+  std::stop_token stop_;
   std::deque<Slot> slots_;  // by tensor; a deque, so that references outlast additions
   std::deque<Node> nodes_;
   std::unordered_set<std::string> names_;

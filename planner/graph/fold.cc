@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/errors.h"
 #include "planner/graph/repeats.h"
 
 namespace shardplan {
@@ -53,11 +54,11 @@ void add_stretch(OperatorId begin, OperatorId end, const Profile& profile, std::
 }
 
 std::vector<Run> covering_runs(const Graph& graph, std::span<const int> marks,
-                               const std::vector<Lifetime>& lives) {
+                               const std::vector<Lifetime>& lives, const std::stop_token& stop) {
   const Profile profile = profile_of(graph, lives);
   std::vector<Run> runs;
   OperatorId covered = 0;
-  for (const Run& run : find_repeats(graph, marks)) {
+  for (const Run& run : find_repeats(graph, marks, stop)) {
     add_stretch(covered, run.begin, profile, runs);
     runs.push_back(run);
     covered = run.end();
@@ -71,9 +72,10 @@ class Folder {
   explicit Folder(const Graph& graph)
       : graph_(graph), lives_(lifetimes(graph)), stand_ins_(graph.tensors.size(), kUnfolded) {}
 
-  Folding fold(std::span<const int> marks) && {
+  Folding fold(std::span<const int> marks, const std::stop_token& stop) && {
     folded_.graph.name = graph_.name;
-    for (const Run& run : covering_runs(graph_, marks, lives_)) {
+    for (const Run& run : covering_runs(graph_, marks, lives_, stop)) {
+      throw_if_stopped(stop);
       add_first_repeat(run);
       for (int repeat = 1; repeat < run.repeats; ++repeat) map_repeat(run, repeat);
     }
@@ -132,6 +134,8 @@ class Folder {
 
 }  // namespace
 
-Folding fold(const Graph& graph, std::span<const int> marks) { return Folder(graph).fold(marks); }
+Folding fold(const Graph& graph, std::span<const int> marks, const std::stop_token& stop) {
+  return Folder(graph).fold(marks, stop);
+}
 
 }  // namespace shardplan

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "planner/graph/graph.h"
@@ -39,6 +40,6 @@ struct Folding {
 // `marks` are as for find_repeats. A long stretch that does not repeat is cut into several
 // segments, at narrow places, so that its weights can be gathered and its activations dropped in
 // pieces.
-Folding fold(const Graph& graph, std::span<const int> marks = {});
+Folding fold(const Graph& graph, std::span<const int> marks = {}, const std::stop_token& stop = {});
 
 }  // namespace shardplan

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "base/errors.h"
 #include "base/hash.h"
 
 namespace shardplan {
@@ -16,8 +17,28 @@ constexpr int kPeriodsTried = 16;  // the most often suggested
 constexpr int kStartsTried = 256;  // rotations of a block
 constexpr int kKindsOfBlock = 12;  // found one after another, in the gaps that others leave
 
+uint64_t hash_of(const Graph& graph, const Operator& op) {
+  uint64_t hash = std::hash<std::string>()(op.kind);
+  const auto add_all = [&](const std::vector<int64_t>& numbers) {
+    for (const int64_t number : numbers) hash = mix(hash, number);
+  };
+  for (const auto& [name, value] : op.attributes) {
+    if (const auto* integer = std::get_if<int64_t>(&value)) hash = mix(hash, *integer);
+    if (const auto* real = std::get_if<double>(&value))
+      hash = mix(hash, std::hash<double>()(*real));
+    if (const auto* text = std::get_if<std::string>(&value)) {
+      hash = mix(hash, std::hash<std::string>()(*text));
+    }
+    if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) add_all(*list);
+  }
+  for (const TensorId input : op.inputs) add_all(graph.tensors[input].shape);
+  for (const TensorId output : op.outputs) add_all(graph.tensors[output].shape);
+  return hash;
+}
+
 // Equal numbers for operators that are equal apart from names and wiring.
-std::vector<int> signatures(const Graph& graph, std::span<const int> marks) {
+std::vector<int> signatures(const Graph& graph, std::span<const int> marks,
+                            const std::stop_token& stop) {
   const auto traits = [&](TensorId id) {
     const Tensor& tensor = graph.tensors[id];
     return std::pair(std::tie(tensor.shape, tensor.dtype, tensor.kind, tensor.needs_gradient,
@@ -32,13 +53,8 @@ std::vector<int> signatures(const Graph& graph, std::span<const int> marks) {
   std::unordered_multimap<uint64_t, OperatorId> firsts;
   std::vector<int> signature;
   for (const Operator& op : graph.operators) {
-    uint64_t hash = std::hash<std::string>()(op.kind);
-    for (const auto& [name, value] : op.attributes) {
-      if (const int64_t* integer = std::get_if<int64_t>(&value)) hash = mix(hash, *integer);
-      if (const double* real = std::get_if<double>(&value))
-        hash = mix(hash, std::hash<double>()(*real));
-    }
-    for (const int64_t length : graph.tensors[op.outputs[0]].shape) hash = mix(hash, length);
+    throw_if_stopped(stop);
+    const uint64_t hash = hash_of(graph, op);
     const auto [begin, end] = firsts.equal_range(hash);
     auto first = std::find_if(
         begin, end, [&](const auto& entry) { return alike(graph.operators[entry.second], op); });
@@ -59,12 +75,16 @@ struct Wire {
 
 class RepeatFinder {
  public:
-  RepeatFinder(const Graph& graph, std::span<const int> marks)
-      : graph_(graph), signatures_(signatures(graph, marks)), lives_(lifetimes(graph)) {}
+  RepeatFinder(const Graph& graph, std::span<const int> marks, const std::stop_token& stop)
+      : graph_(graph),
+        stop_(stop),
+        signatures_(signatures(graph, marks, stop)),
+        lives_(lifetimes(graph)) {}
 
   // Takes the period that saves the most operators, then looks into the gaps.
   void find(OperatorId begin, OperatorId end, int depth, std::vector<Run>& found) const {
     if (depth == kKindsOfBlock) return;
+    throw_if_stopped(stop_);
     std::vector<Run> best;
     for (const int period : likely_periods(begin, end)) {
       if (end - begin - period <= saved(best)) continue;
@@ -131,6 +151,7 @@ class RepeatFinder {
     std::optional<int> fewest;
     const int slack = std::min((end - begin) % period, kStartsTried);
     for (OperatorId start = begin; start <= begin + slack; ++start) {
+      throw_if_stopped(stop_);
       const Run run = {start, period, 2};
       if (!has_two_matrices(run) || !continues(run, 1)) continue;
       const int crossing = tensors_leaving(run);
@@ -203,15 +224,17 @@ class RepeatFinder {
   }
 
   const Graph& graph_;
+  const std::stop_token& stop_;
   std::vector<int> signatures_;
   std::vector<Lifetime> lives_;
 };
 
 }  // namespace
 
-std::vector<Run> find_repeats(const Graph& graph, std::span<const int> marks) {
+std::vector<Run> find_repeats(const Graph& graph, std::span<const int> marks,
+                              const std::stop_token& stop) {
   std::vector<Run> runs;
-  RepeatFinder(graph, marks).find(0, count(graph.operators), 0, runs);
+  RepeatFinder(graph, marks, stop).find(0, count(graph.operators), 0, runs);
   return runs;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "planner/graph/graph.h"
@@ -21,7 +22,8 @@ struct Run {
 // Disjoint runs of two or more repeats, in order. Tensors with different `marks` (one per tensor,
 // or none at all) count as different. A block has at least two weight matrices, so that a stack of
 // equal layers can still alternate between two layouts.
-std::vector<Run> find_repeats(const Graph& graph, std::span<const int> marks);
+std::vector<Run> find_repeats(const Graph& graph, std::span<const int> marks,
+                              const std::stop_token& stop = {});
 
 // The operators that write a tensor, and that read it first and last; kNoOperator where none does.
 // An output of the graph is read last after the final operator.

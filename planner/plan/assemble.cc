@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/errors.h"
 #include "planner/plan/estimating.h"
 #include "planner/plan/stage_ends.h"
 
@@ -122,8 +123,8 @@ Block unfolded(Block block, const Segment& segment, int repeat, const Graph& who
 // The parameters of a segment that exist only once, and that are not yet among those `seen`.
 std::vector<TensorId> newly_shared(const Model& model, int segment, std::set<TensorId>& seen) {
   std::vector<TensorId> found;
-  for (const UseSite& use : model.uses) {
-    if (use.segment == segment && model.tensor(use.tensor).kind == TensorKind::kParameter &&
+  for (const UseSite& use : std::ranges::equal_range(model.uses, segment, {}, &UseSite::segment)) {
+    if (model.tensor(use.tensor).kind == TensorKind::kParameter &&
         model.folded.copies[use.tensor] == 1 && seen.insert(use.tensor).second) {
       found.push_back(use.tensor);
     }
@@ -140,6 +141,7 @@ Stage stage_for(Pricer& pricer, const Choices& choices, std::span<const Stretch>
     Block block = block_for(pricer, choices, stretch.segment, stretch.first > 0,
                             newly_shared(pricer.model(), stretch.segment, seen));
     for (int index = 0; index < stretch.repeats; ++index) {
+      throw_if_stopped(pricer.stop());
       if (index == 1) block = block_for(pricer, choices, stretch.segment, true, {});
       block.recompute = stretch.recompute_of(index);
       stage.blocks.push_back(unfolded(block, segment, stretch.first + index, whole));

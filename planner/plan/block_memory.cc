@@ -67,7 +67,8 @@ class MemoryTracer {
         segment_(model_.folded.segments[block.segment]),
         last_(segment_.end - segment_.begin - 1) {
     for (int time = 0; time <= last_; ++time) trace_operator(time);
-    for (const UseSite& use : model_.uses) {
+    for (const int site : model_.departures[block.segment]) {
+      const UseSite& use = model_.uses[site];
       if (use.segment > block.segment) trace_departure(use.tensor, use);
       if (use.segment == block.segment && use.carried) trace_departure(*use.carried, use);
     }

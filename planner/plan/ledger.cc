@@ -153,11 +153,9 @@ int64_t sent_bytes(const Pricer& pricer, TensorId tensor, const Layout& layout) 
 void add_crossings(Ledger& ledger, const Pricer& pricer, const Choices& choices) {
   const Model& model = pricer.model();
   std::vector<int> needed_until(model.tensor_count());
-  std::vector<bool> is_carried(model.tensor_count());
   for (const UseSite& use : model.uses) {
     const int place = (2 * use.segment) + (use.carried ? 0 : 1);
     needed_until[use.tensor] = std::max(needed_until[use.tensor], place);
-    if (use.carried) is_carried[*use.carried] = true;
   }
   for (const TensorId output : model.graph().outputs) {
     needed_until[output] = 2 * count(ledger.segments);
@@ -166,7 +164,7 @@ void add_crossings(Ledger& ledger, const Pricer& pricer, const Choices& choices)
     if (model.producers[id] == kNoOperator) continue;
     const int written = model.segment_of[model.producers[id]];
     const int64_t bytes = sent_bytes(pricer, id, origin_of(model, choices, id).value);
-    if (is_carried[id]) ledger.segments[written].bytes_between_repeats += bytes;
+    if (model.is_carried[id]) ledger.segments[written].bytes_between_repeats += bytes;
     for (int place = (2 * written) + 1; place < needed_until[id]; ++place) {
       SegmentCost& costs = ledger.segments[place / 2];
       (place % 2 == 0 ? costs.bytes_between_repeats : costs.bytes_after) += bytes;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "base/errors.h"
 #include "planner/rules/catalog.h"
 
 namespace shardplan {
@@ -12,6 +13,10 @@ namespace {
 
 // Sums of bytes over a whole model stay far from overflow below this many elements.
 constexpr double kMaxModelElements = 0x1p55;
+
+// A reader may join only the latest sites of its tensor, lest one with very many unlike readers
+// take quadratic time.
+constexpr int kMostSitesCompared = 64;
 
 // Whether two readers of one tensor can always agree on its layout.
 bool are_like_readers(const Model& model, std::span<const int> marks, Reader a, Reader b) {
@@ -52,16 +57,20 @@ UseSite site_for(const Model& model, Reader reader, std::optional<TensorId> carr
           .saved = read_again || (has_backward && saved)};
 }
 
-void add_uses(Model& model, std::span<const int> marks) {
+void add_uses(Model& model, std::span<const int> marks, const std::stop_token& stop) {
   std::map<std::pair<OperatorId, int>, std::optional<TensorId>> carried;
   for (const Carry& carry : model.folded.carries) carried[{carry.op, carry.input}] = carry.previous;
   std::vector<std::vector<int>> uses_by_tensor(model.tensor_count());
   model.use_of.resize(model.operator_count());
   for (OperatorId op = 0; op < model.operator_count(); ++op) {
+    throw_if_stopped(stop);
     for (int input = 0; input < count(model.graph().operators[op].inputs); ++input) {
-      const UseSite site = site_for(model, {op, input}, carried[{op, input}]);
+      const auto carry = carried.find({op, input});
+      const UseSite site =
+          site_for(model, {op, input}, carry == carried.end() ? std::nullopt : carry->second);
       std::vector<int>& known = uses_by_tensor[site.tensor];
-      auto shared = std::ranges::find_if(known, [&](int index) {
+      const auto latest = known.end() - std::min(count(known), kMostSitesCompared);
+      auto shared = std::find_if(latest, known.end(), [&](int index) {
         const UseSite& use = model.uses[index];
         return std::tie(use.segment, use.carried, use.needs_gradient) ==
                    std::tie(site.segment, site.carried, site.needs_gradient) &&
@@ -101,6 +110,34 @@ void mark_keepers(Model& model) {
   }
 }
 
+void find_layers(Model& model) {
+  const std::vector<Segment>& segments = model.folded.segments;
+  model.layers_end = count(segments);
+  bool found = false;
+  for (int segment = 0; segment < count(segments); ++segment) {
+    if (segments[segment].repeats == 1) continue;
+    if (!found) model.layers_begin = segment;
+    model.layers_end = segment + 1;
+    found = true;
+  }
+}
+
+void mark_departures(Model& model) {
+  model.is_carried.resize(model.tensor_count());
+  for (const Carry& carry : model.folded.carries) model.is_carried[carry.previous] = true;
+  model.is_output.resize(model.tensor_count());
+  for (const TensorId output : model.graph().outputs) model.is_output[output] = true;
+  model.departures.resize(model.folded.segments.size());
+  for (int site = 0; site < count(model.uses); ++site) {
+    const UseSite& use = model.uses[site];
+    const OperatorId writer = model.producers[use.tensor];
+    if (writer != kNoOperator && model.segment_of[writer] < use.segment) {
+      model.departures[model.segment_of[writer]].push_back(site);
+    }
+    if (use.carried) model.departures[use.segment].push_back(site);
+  }
+}
+
 double scaled_length(const Parts& parts, int64_t samples) {
   double length = 1;
   for (const Part& part : parts) {
@@ -121,9 +158,10 @@ int64_t resize_batch(Parts& parts, int64_t samples) {
 
 }  // namespace
 
-Model model_of(FoldedGraph folded, std::span<const int> marks) {
+Model model_of(FoldedGraph folded, std::span<const int> marks, const std::stop_token& stop) {
   Model model = {.folded = std::move(folded)};
   for (const Operator& op : model.graph().operators) {
+    throw_if_stopped(stop);
     model.rules.push_back(rule_for(call_of(model.graph(), op)));
   }
   model.structure = trace_structure(model.folded, model.rules);
@@ -132,18 +170,15 @@ Model model_of(FoldedGraph folded, std::span<const int> marks) {
     model.segment_of.resize(model.folded.segments[segment].end, segment);
   }
   model.first_segment.resize(model.tensor_count());
-  add_uses(model, marks);
+  find_layers(model);
+  add_uses(model, marks, stop);
   mark_keepers(model);
+  mark_departures(model);
   return model;
 }
 
 bool is_recomputable(const Model& model, int segment) {
-  const std::span<const Segment> all = model.folded.segments;
-  const auto any_repeats = [](std::span<const Segment> segments) {
-    return std::ranges::any_of(segments, [](const Segment& one) { return one.repeats > 1; });
-  };
-  return !any_repeats(all) ||
-         (any_repeats(all.first(segment + 1)) && any_repeats(all.subspan(segment)));
+  return model.layers_begin <= segment && segment < model.layers_end;
 }
 
 bool within_size_limits(const Model& model, int64_t samples) {

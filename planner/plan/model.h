@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <vector>
 
 #include "planner/graph/fold.h"
@@ -33,11 +34,17 @@ struct Model {
   FoldedGraph folded;
   std::vector<Rule> rules;  // by operator
   Structure structure;
-  std::vector<OperatorId> producers;     // by tensor
-  std::vector<int> segment_of;           // by operator
-  std::vector<UseSite> uses;             // in the order of their first readers
-  std::vector<std::vector<int>> use_of;  // by operator, then input
-  std::vector<int> first_segment;        // by tensor: where it is first read, or 0
+  std::vector<OperatorId> producers;         // by tensor
+  std::vector<int> segment_of;               // by operator
+  std::vector<UseSite> uses;                 // in the order of their first readers
+  std::vector<std::vector<int>> use_of;      // by operator, then input
+  std::vector<int> first_segment;            // by tensor: where it is first read, or 0
+  std::vector<bool> is_carried;              // by tensor: the next repeat reads it
+  std::vector<bool> is_output;               // by tensor
+  std::vector<std::vector<int>> departures;  // by segment: later segments' uses of what it writes,
+  // and its own carried ones
+  int layers_begin = 0;  // the segments that may be recomputed
+  int layers_end = 0;
 
   const Graph& graph() const { return folded.graph; }
   const Tensor& tensor(TensorId id) const { return folded.graph.tensors[id]; }
@@ -47,7 +54,8 @@ struct Model {
 };
 
 // Operators whose outputs have different `marks` (one per tensor, or none) are not like readers.
-Model model_of(FoldedGraph folded, std::span<const int> marks = {});
+Model model_of(FoldedGraph folded, std::span<const int> marks = {},
+               const std::stop_token& stop = {});
 
 // The segments that may be recomputed: all from the first repeated one to the last, which leaves
 // out the embedding and the head; or every one, if none repeats.

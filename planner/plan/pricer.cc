@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "device_matrix/shards.h"
 
 namespace shardplan {
 
-Pricer::Pricer(const Setting& setting)
+Pricer::Pricer(const Setting& setting, std::stop_token stop)
     : setting_(setting),
+      stop_(std::move(stop)),
       activations_([this](StepKind kind, AxisSet axes, int64_t bytes) {
         return latency(kind, axes) + transfer(kind, axes, bytes);
       }),
@@ -61,6 +63,7 @@ std::optional<Dispatch> Pricer::dispatch(OperatorId op, const Strategy& strategy
 }
 
 PassSeconds Pricer::kernels(OperatorId op, const Strategy& strategy) const {
+  throw_if_stopped(stop_);
   const Rule& rule = model().rules[op];
   return kernel_seconds(
       setting_.job.cluster.device, call_of(model().graph(), model().graph().operators[op]), rule,
@@ -94,6 +97,7 @@ ExchangeSeconds Pricer::exchanges(OperatorId op, const Strategy& strategy) const
 }
 
 StorageCost Pricer::storage_cost(TensorId tensor, const Storage& storage) const {
+  throw_if_stopped(stop_);
   const Tensor& facts = model().tensor(tensor);
   const Layout& stored = storage.placement.value;
   if (facts.kind != TensorKind::kParameter) return {.stored_bytes = shard_bytes(tensor, stored)};
@@ -128,6 +132,7 @@ int64_t Pricer::result_count(TensorId output) const {
 
 const Route& Pricer::route(TensorId tensor, int element_bytes, const Layout& from,
                            const Layout& to) {
+  throw_if_stopped(stop_);
   const Tensor& facts = model().tensor(tensor);
   Resharder& resharder = facts.kind == TensorKind::kParameter ? parameters_ : activations_;
   return resharder.route(facts.shape, element_bytes, from, to);

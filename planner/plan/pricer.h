@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stop_token>
 #include <vector>
 
 #include "device_matrix/reshard.h"
@@ -30,14 +31,16 @@ struct StorageCost {
 };
 
 // It remembers routes, so each thread needs its own. The setting must outlive it.
+// Once a stop is requested, asking for a route, a kernel or a storage cost throws Cancelled.
 class Pricer {
  public:
-  explicit Pricer(const Setting& setting);
+  explicit Pricer(const Setting& setting, std::stop_token stop = {});
   Pricer(const Pricer&) = delete;
   Pricer& operator=(const Pricer&) = delete;
 
   const Setting& setting() const { return setting_; }
   const Model& model() const { return setting_.model; }
+  const std::stop_token& stop() const { return stop_; }
 
   // A route's cost is in seconds. A parameter's leaves out latency, which is paid once per bucket.
   const Route& value_route(TensorId tensor, const Layout& from, const Layout& to);
@@ -63,6 +66,7 @@ class Pricer {
   const Route& route(TensorId tensor, int element_bytes, const Layout& from, const Layout& to);
 
   const Setting& setting_;
+  std::stop_token stop_;
   std::vector<Spread> spreads_;  // by the bits of an axis set
   Resharder activations_;
   Resharder parameters_;

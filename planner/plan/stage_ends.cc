@@ -1,9 +1,13 @@
 #include "planner/plan/stage_ends.h"
 
+#include "base/errors.h"
 #include "planner/plan/routing.h"
 
 namespace shardplan {
 namespace {
+
+// A tensor is listed by every stage that it passes through. More would not fit a message.
+constexpr int64_t kMostSends = 10'000'000;
 
 struct Whereabouts {
   int written = 0;
@@ -31,11 +35,23 @@ std::vector<Whereabouts> whereabouts_of(const Plan& plan) {
   return all;
 }
 
+void check_send_count(const Graph& graph, const std::vector<Whereabouts>& whereabouts) {
+  int64_t sends = 0;
+  for (TensorId id = 0; id < count(whereabouts); ++id) {
+    if (graph.tensors[id].kind != TensorKind::kActivation) continue;
+    sends += whereabouts[id].read.back() - whereabouts[id].written;
+  }
+  if (sends <= kMostSends) return;
+  refuse("the plan's stages would send {} tensors; the limit is {}, so pin a smaller pp", sends,
+         kMostSends);
+}
+
 }  // namespace
 
 void add_stage_ends(Plan& plan, Pricer& pricer, const Choices& choices,
                     std::span<const TensorId> stand_ins) {
   const std::vector<Whereabouts> whereabouts = whereabouts_of(plan);
+  check_send_count(plan.graph, whereabouts);
   for (TensorId id = 0; id < count(whereabouts); ++id) {
     const auto& [written, read] = whereabouts[id];
     const TensorKind kind = plan.graph.tensors[id].kind;

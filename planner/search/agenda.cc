@@ -9,6 +9,8 @@
 namespace shardplan {
 namespace {
 
+constexpr int64_t kFitWorkPerTensor = 20;
+
 using FamilyKey = std::tuple<bool, int64_t, int64_t, int64_t>;
 
 FamilyKey family_of(MeshShape shape) { return {shape.tp_outermost, shape.cp, shape.ep, shape.tp}; }
@@ -52,11 +54,11 @@ bool state_may_fit(const Subject& subject, MeshLead mesh) {
 
 // For a rank that had every block. It is 0 if the pins do not suit the mesh that is asked.
 double least_seconds_per_sample(const Subject& subject, const FamilyLead& family,
-                                const std::stop_token& stop) try {
+                                Effort& effort) try {
   const MeshShape shape = std::ranges::min(family.shapes, {}, &MeshShape::dp);
   const Task largest = {shape, shard_degrees(subject, shape).front(),
                         micro_batch_sizes(subject, shape).back()};
-  return open_task(subject, largest, stop)->least_seconds_per_sample();
+  return open_task(subject, largest, effort)->least_seconds_per_sample();
 } catch (const BadInput&) {
   return 0;
 }
@@ -87,8 +89,22 @@ Agenda::Agenda(const Subject& subject) : subject_(subject) {
 
 std::vector<Lead> Agenda::take(int most, double to_beat) {
   std::vector<Lead> taken;
-  while (count(taken) < most && !leads_.empty() && leads_.begin()->first < to_beat) {
+  while (count(taken) < most && has_under(to_beat)) {
     taken.push_back(leads_.extract(leads_.begin()).mapped());
+  }
+  return taken;
+}
+
+std::vector<Lead> Agenda::take_nearest(int most, double to_beat) {
+  const auto hopeless = leads_.lower_bound(to_beat);
+  size_t nearest = 0;
+  for (auto lead = leads_.begin(); lead != hopeless; ++lead) {
+    nearest = std::max(nearest, lead->second.to.index());
+  }
+  std::vector<Lead> taken;
+  for (auto lead = leads_.begin(); lead != hopeless && count(taken) < most;) {
+    const auto here = lead++;
+    if (here->second.to.index() == nearest) taken.push_back(leads_.extract(here).mapped());
   }
   return taken;
 }
@@ -97,19 +113,20 @@ void Agenda::add(const std::vector<Lead>& leads) {
   for (const Lead& lead : leads) leads_.emplace(lead.bound, lead);
 }
 
-std::vector<Lead> Agenda::follow(const Lead& lead, const std::stop_token& stop) const {
-  if (const MeshLead* mesh = std::get_if<MeshLead>(&lead.to)) return leads_of(*mesh, stop);
-  return leads_of(*std::get<const FamilyLead*>(lead.to), stop);
+std::vector<Lead> Agenda::follow(const Lead& lead, Effort& effort) const {
+  if (const MeshLead* mesh = std::get_if<MeshLead>(&lead.to)) return leads_of(*mesh, effort);
+  return leads_of(*std::get<const FamilyLead*>(lead.to), effort);
 }
 
-std::vector<Lead> Agenda::leads_of(const FamilyLead& family, const std::stop_token& stop) const {
+std::vector<Lead> Agenda::leads_of(const FamilyLead& family, Effort& effort) const {
   std::vector<MeshLead> meshes;
   for (const MeshShape shape : family.shapes) {
     for (const int64_t degree : shard_degrees(subject_, shape)) {
+      effort.spend(kFitWorkPerTensor * subject_.model.tensor_count());
       if (state_may_fit(subject_, {shape, degree})) meshes.push_back({shape, degree});
     }
   }
-  const double per_sample = meshes.empty() ? 0 : least_seconds_per_sample(subject_, family, stop);
+  const double per_sample = meshes.empty() ? 0 : least_seconds_per_sample(subject_, family, effort);
   const int64_t batch = subject_.job.global_batch;
   std::vector<Lead> leads;
   leads.reserve(family.successors.size() + meshes.size());
@@ -129,9 +146,9 @@ std::vector<Lead> Agenda::leads_of(const FamilyLead& family, const std::stop_tok
   return leads;
 }
 
-std::vector<Lead> Agenda::leads_of(MeshLead mesh, const std::stop_token& stop) const {
+std::vector<Lead> Agenda::leads_of(MeshLead mesh, Effort& effort) const {
   const std::vector<int64_t> sizes = micro_batch_sizes(subject_, mesh.shape);
-  const auto search = open_task(subject_, {mesh.shape, mesh.shard_degree, sizes.back()}, stop);
+  const auto search = open_task(subject_, {mesh.shape, mesh.shard_degree, sizes.back()}, effort);
   std::vector<Lead> leads;
   for (const int64_t size : sizes) {
     const std::optional<double> bound = search->bound(ceil_div(sizes.back(), size));
@@ -142,10 +159,9 @@ std::vector<Lead> Agenda::leads_of(MeshLead mesh, const std::stop_token& stop) c
   return leads;
 }
 
-std::unique_ptr<SettingSearch> open_task(const Subject& subject, const Task& task,
-                                         const std::stop_token& stop) {
+std::unique_ptr<SettingSearch> open_task(const Subject& subject, const Task& task, Effort& effort) {
   return std::make_unique<SettingSearch>(
-      subject, setting_for(subject, task.shape, task.shard_degree, task.micro_batch), stop);
+      subject, setting_for(subject, task.shape, task.shard_degree, task.micro_batch), effort);
 }
 
 }  // namespace shardplan

@@ -47,16 +47,23 @@ class Agenda {
   // Up to `most` leads whose bounds are under `to_beat`. Among equals the earliest added come
   // first.
   std::vector<Lead> take(int most, double to_beat);
+
+  // Likewise, but only from the step nearest to a plan: settings, else meshes, else families.
+  std::vector<Lead> take_nearest(int most, double to_beat);
+
+  bool has_under(double to_beat) const {
+    return !leads_.empty() && leads_.begin()->first < to_beat;
+  }
   void add(const std::vector<Lead>& leads);
   int size() const { return count(leads_); }
 
   // A family's or a mesh's further leads. Calls may run in parallel. Throws BadInput if a mesh does
   // not suit the pins.
-  std::vector<Lead> follow(const Lead& lead, const std::stop_token& stop) const;
+  std::vector<Lead> follow(const Lead& lead, Effort& effort) const;
 
  private:
-  std::vector<Lead> leads_of(const FamilyLead& family, const std::stop_token& stop) const;
-  std::vector<Lead> leads_of(MeshLead mesh, const std::stop_token& stop) const;
+  std::vector<Lead> leads_of(const FamilyLead& family, Effort& effort) const;
+  std::vector<Lead> leads_of(MeshLead mesh, Effort& effort) const;
 
   const Subject& subject_;
   std::vector<FamilyLead> families_;
@@ -64,7 +71,6 @@ class Agenda {
 };
 
 // Throws BadInput if the setting does not suit the pins.
-std::unique_ptr<SettingSearch> open_task(const Subject& subject, const Task& task,
-                                         const std::stop_token& stop);
+std::unique_ptr<SettingSearch> open_task(const Subject& subject, const Task& task, Effort& effort);
 
 }  // namespace shardplan

@@ -249,12 +249,14 @@ bool keep_pinned(std::vector<Candidate>& candidates, const Setting& setting, Ope
 
 }  // namespace
 
-Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, bool classic_tp) {
+Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, bool classic_tp,
+                          const std::stop_token& stop) {
   const Model& model = setting.model;
   const int64_t stripes = stripes_for(setting);
   Candidates all;
   std::vector<AxisSet> may_be_pending(model.tensor_count());
   for (OperatorId op = 0; op < model.operator_count(); ++op) {
+    throw_if_stopped(stop);
     std::vector<Candidate> candidates = CandidateFinder(setting, op, stripes).find();
     add_passing(candidates, model, op, may_be_pending);
     if (keep_pinned(candidates, setting, op, pinned)) {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ struct Candidates {
 
 // Throws BadInput if an operator cannot give its output the pinned layout, or if tp must be classic
 // and cannot be.
-Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, bool classic_tp);
+Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, bool classic_tp,
+                          const std::stop_token& stop = {});
 
 }  // namespace shardplan

@@ -15,15 +15,22 @@ constexpr double kNoFit = std::numeric_limits<double>::infinity();
 // Stage times closer than this share count as equal.
 constexpr double kBalanceTolerance = 1e-3;
 
+// Of finding the recomputation for a position with so many stages.
+int64_t fitting_work(const Ledger& ledger, int64_t stages) {
+  constexpr int64_t kWorkPerPart = 100;
+  return kWorkPerPart * stages * (count(ledger.segments) + count(ledger.shared));
+}
+
 // A stage never gets faster or leaner by taking another block. So under a limit on their time,
 // stages can in turn take all the blocks that they are able to, and the limit is found by halving.
 class Balancer {
  public:
   Balancer(const Setting& setting, const Ledger& ledger, int stages,
-           std::optional<Recompute> pinned)
+           std::optional<Recompute> pinned, Effort& effort)
       : setting_(setting),
         ledger_(ledger),
         pinned_(pinned),
+        effort_(effort),
         blocks_(block_count(setting.model)),
         trial_(stages) {}
 
@@ -76,6 +83,7 @@ class Balancer {
   double seconds(int stage, int begin, int end) {
     const auto [entry, is_new] = known_.try_emplace({stage, begin, end}, kNoFit);
     if (!is_new) return entry->second;
+    effort_.spend(fitting_work(ledger_, 1));
     const Model& model = setting_.model;
     trial_[stage] = with_recompute({stretches_between(model, begin, end)}, model,
                                    pinned_.value_or(Recompute::kNone))[0];
@@ -93,6 +101,7 @@ class Balancer {
   const Setting& setting_;
   const Ledger& ledger_;
   std::optional<Recompute> pinned_;
+  Effort& effort_;
   int blocks_;
   Staging trial_;
   std::map<std::tuple<int, int, int>, double> known_;
@@ -101,20 +110,21 @@ class Balancer {
 }  // namespace
 
 Staging fitted_staging(const Setting& setting, const Ledger& ledger, Staging staging,
-                       std::optional<Recompute> pinned) {
+                       std::optional<Recompute> pinned, Effort& effort) {
   if (pinned) return with_recompute(std::move(staging), setting.model, *pinned);
   for (int position = 0; position < setting.mesh.pp; ++position) {
+    effort.spend(fitting_work(ledger, count(staging) / setting.mesh.pp));
     recompute_to_fit(setting, ledger, staging, position);
   }
   return staging;
 }
 
 std::optional<Staging> balanced_staging(const Setting& setting, const Ledger& ledger, int stages,
-                                        std::optional<Recompute> pinned) {
+                                        std::optional<Recompute> pinned, Effort& effort) {
   const std::optional<std::vector<int>> ends =
-      Balancer(setting, ledger, stages, pinned).best_ends();
+      Balancer(setting, ledger, stages, pinned, effort).best_ends();
   if (!ends) return std::nullopt;
-  return fitted_staging(setting, ledger, staging_with_ends(setting.model, *ends), pinned);
+  return fitted_staging(setting, ledger, staging_with_ends(setting.model, *ends), pinned, effort);
 }
 
 }  // namespace shardplan

@@ -19,7 +19,12 @@ constexpr double kMostBytes = 0x1p59;
 // Under a memory limit the last fraction of a percent is slow to prove and below the model's error.
 constexpr double kToleratedGap = 0.002;
 constexpr int64_t kWorkPerNode = 100'000;
+constexpr int64_t kMostWorkPerSolve = kMaxSearchWork / 10;
 constexpr uint64_t kRandomCosts = 1000;
+
+// Of writing a problem, which the solver does not count.
+constexpr int64_t kWritingWorkPerNode = 1500;
+constexpr int64_t kWritingWorkPerEntry = 40;
 
 using Options = std::vector<int>;
 
@@ -92,14 +97,17 @@ class ProblemWriter {
 
   double unit() const { return unit_; }
 
-  solver::Problem write() const {
+  solver::Problem write(const std::stop_token& stop) const {
     solver::Problem problem = {.usage_limit = objective_.usage_limit};
     problem.nodes.reserve(space_.nodes.size());
     problem.edges.reserve(space_.edges.size());
     problem.tables.reserve(space_.edges.size());
-    for (int node = 0; node < count(space_.nodes); ++node)
+    for (int node = 0; node < count(space_.nodes); ++node) {
+      throw_if_stopped(stop);
       problem.nodes.push_back(write_node(node));
+    }
     for (const SpaceEdge& edge : space_.edges) {
+      throw_if_stopped(stop);
       solver::add_edge(problem, edge.from, edge.to, write_table(edge));
     }
     return problem;
@@ -156,15 +164,18 @@ class ProblemWriter {
 }  // namespace
 
 std::optional<Optimum> optimize(const Space& space, const Restriction& restriction,
-                                const Objective& objective, const std::stop_token& stop) {
+                                const Objective& objective, Effort& effort) {
+  effort.spend((kWritingWorkPerNode * count(space.nodes)) + (kWritingWorkPerEntry * space.entries));
   const std::vector<Options> allowed = allowed_options(space, restriction);
   if (std::ranges::any_of(allowed, &Options::empty)) return std::nullopt;
   const ProblemWriter writer(space, objective, allowed);
   const solver::Solution solution =
-      solver::solve(writer.write(), {.work_budget = kWorkPerNode * count(space.nodes),
-                                     .tolerated_gap = objective.usage_limit ? kToleratedGap : 0,
-                                     .threads = 1,  // settings are what runs in parallel
-                                     .stop = stop});
+      solver::solve(writer.write(effort.stop()),
+                    {.work_budget = std::min(kWorkPerNode * count(space.nodes), kMostWorkPerSolve),
+                     .tolerated_gap = objective.usage_limit ? kToleratedGap : 0,
+                     .threads = 1,  // settings are what runs in parallel
+                     .stop = effort.stop()});
+  effort.spend(solution.work);
   if (solution.choices.empty()) return std::nullopt;
   Optimum optimum = {.least_seconds = static_cast<double>(solution.lower_bound) * writer.unit(),
                      .usage = solution.peak_usage,
@@ -184,7 +195,7 @@ std::optional<Optimum> optimize(const Space& space, const Restriction& restricti
 solver::Problem problem_of(const Space& space, const Restriction& restriction,
                            const Objective& objective) {
   const std::vector<Options> allowed = allowed_options(space, restriction);
-  return ProblemWriter(space, objective, allowed).write();
+  return ProblemWriter(space, objective, allowed).write({});
 }
 
 int64_t least_usage(const Space& space, const Restriction& restriction,

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <optional>
-#include <stop_token>
 #include <vector>
 
+#include "planner/search/effort.h"
 #include "planner/search/space.h"
 #include "planner/solver/problem.h"
 
@@ -38,7 +38,7 @@ struct Optimum {
 
 // Nothing if the restriction or the limit leaves no point.
 std::optional<Optimum> optimize(const Space& space, const Restriction& restriction,
-                                const Objective& objective, const std::stop_token& stop);
+                                const Objective& objective, Effort& effort);
 
 // What optimize() gives the solver.
 solver::Problem problem_of(const Space& space, const Restriction& restriction,

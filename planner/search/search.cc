@@ -7,17 +7,16 @@
 
 #include "base/errors.h"
 #include "base/hash.h"
-#include "base/parallel.h"
 #include "planner/plan/assemble.h"
 #include "planner/search/agenda.h"
 #include "planner/search/fallbacks.h"
 #include "planner/search/shortfall.h"
+#include "planner/search/waves.h"
 
 namespace shardplan {
 namespace {
 
-// Leads are followed in waves, which share results only when they end, so that pruning does not
-// depend on timing.
+// Leads that are followed side by side.
 constexpr int kWave = 8;
 
 // When nothing fits, so many meshes are asked for their leanest plan.
@@ -41,10 +40,10 @@ struct Tried {
   double seconds = 0;  // the best that its classic layouts give; infinite if none fits
 };
 
-Tried search_task(const Subject& subject, const Lead& lead, Scope scope,
-                  const std::stop_token& stop, Finalists& finalists) {
+Tried search_task(const Subject& subject, const Lead& lead, Scope scope, Effort& effort,
+                  Finalists& finalists) {
   const Task task = std::get<Task>(lead.to);
-  const std::unique_ptr<SettingSearch> search = open_task(subject, task, stop);
+  const std::unique_ptr<SettingSearch> search = open_task(subject, task, effort);
   const std::optional<double> classic = search->offer_classics(finalists);
   if (scope != Scope::kClassic && lead.bound < finalists.searched_to_beat()) {
     if (!classic) search->offer_leanest(finalists);
@@ -60,43 +59,37 @@ const std::optional<Finalist>& winner_of(const Finalists& finalists) {
   return beats_classic ? finalists.searched : finalists.classic;
 }
 
-// Calls `work` for each index in parallel, each with its own copy of the finalists. Refusals are
-// returned, since another mesh may suit the pins.
-template <typename Work>
-std::vector<std::string> run_wave(int size, int threads, Finalists& finalists, Work work) {
-  std::vector<Finalists> results(size, finalists);
-  std::vector<std::string> refusals(size);
-  parallel_for(size, threads, [&](int index) {
-    try {
-      work(index, results[index]);
-    } catch (const BadInput& refusal) {
-      refusals[index] = refusal.what();
-    }
-  });
-  for (Finalists& result : results) finalists.merge(std::move(result));
-  std::erase(refusals, "");
-  return refusals;
-}
-
 double bound_to_beat(Scope scope, const Finalists& finalists, const Progress& progress) {
   if (scope != Scope::kBeyondClassic) return finalists.classic_to_beat();
   return progress.done < kMostLeadsBeyondClassic ? finalists.searched_to_beat() : 0;
 }
 
-std::vector<Tried> search_best_first(const Subject& subject, Scope scope,
-                                     const SearchOptions& options, Finalists& finalists) {
+// None once the search is over.
+std::vector<Lead> next_wave(Agenda& agenda, double to_beat, Waves& waves) {
+  if (!agenda.has_under(to_beat)) return {};
+  if (waves.is_spent()) {
+    waves.note_cut_short();
+    return {};
+  }
+  const int width = waves.width(kWave);
+  return waves.is_late() ? agenda.take_nearest(width, to_beat) : agenda.take(width, to_beat);
+}
+
+std::vector<Tried> search_best_first(const Subject& subject, Scope scope, Waves& waves) {
+  const Finalists& finalists = waves.finalists();
   Agenda agenda(subject);
   Progress progress;
   std::vector<Tried> all_tried;
   while (progress.done == 0 || progress.done < progress.total) {
-    const std::vector<Lead> wave = agenda.take(kWave, bound_to_beat(scope, finalists, progress));
+    const std::vector<Lead> wave =
+        next_wave(agenda, bound_to_beat(scope, finalists, progress), waves);
     std::vector<std::vector<Lead>> found(wave.size());
     std::vector<std::optional<Tried>> tried(wave.size());
-    run_wave(count(wave), options.threads, finalists, [&](int index, Finalists& own) {
+    waves.run(count(wave), [&](int index, Finalists& own, Effort& effort) {
       if (std::holds_alternative<Task>(wave[index].to)) {
-        tried[index] = search_task(subject, wave[index], scope, options.stop, own);
+        tried[index] = search_task(subject, wave[index], scope, effort, own);
       } else {
-        found[index] = agenda.follow(wave[index], options.stop);
+        found[index] = agenda.follow(wave[index], effort);
       }
     });
     for (const std::optional<Tried>& one : tried) {
@@ -110,50 +103,60 @@ std::vector<Tried> search_best_first(const Subject& subject, Scope scope,
     if (const std::optional<Finalist>& best = winner_of(finalists)) {
       progress.best_step_seconds = best->estimate.step_seconds;
     }
-    if (options.on_progress) options.on_progress(progress);
+    if (const auto& tell = waves.options().on_progress) tell(progress);
   }
   return all_tried;
 }
 
-void search_shortlist(const Subject& subject, const SearchOptions& options, Finalists& finalists) {
+void search_shortlist(const Subject& subject, Waves& waves) {
   Subject classic = subject;
   classic.classic_tp = true;
-  std::vector<Tried> tried = search_best_first(classic, Scope::kClassic, options, finalists);
-  if (!winner_of(finalists)) {
-    search_best_first(subject, Scope::kBeyondClassic, options, finalists);
+  std::vector<Tried> tried = search_best_first(classic, Scope::kClassic, waves);
+  if (!winner_of(waves.finalists())) {
+    search_best_first(subject, Scope::kBeyondClassic, waves);
     return;
   }
   std::ranges::stable_sort(tried, {}, &Tried::seconds);
-  run_wave(std::min(count(tried), kShortlist), options.threads, finalists,
-           [&](int index, Finalists& own) {
-             search_task(subject, {0, tried[index].task}, Scope::kAll, options.stop, own);
-           });
+  const int wanted = std::min(count(tried), kShortlist);
+  const int asked = waves.is_spent() ? 0 : waves.width(wanted);
+  if (asked < wanted) waves.note_cut_short();
+  waves.run(asked, [&](int index, Finalists& own, Effort& effort) {
+    search_task(subject, {0, tried[index].task}, Scope::kAll, effort, own);
+  });
 }
 
 // Each shape at its smallest micro-batch and widest sharding; of many, an even spread. Returns
-// why those that do not suit the pins refused.
-std::vector<std::string> search_leanest(const Subject& subject, const SearchOptions& options,
-                                        Finalists& finalists) {
+// why those that do not suit the pins refused. As the last resort, it runs even if the work is
+// spent.
+std::vector<std::string> search_leanest(const Subject& subject, Waves& waves) {
   const std::vector<MeshShape> shapes = mesh_shapes(subject);
-  const int asked = std::min(count(shapes), kMostLeanMeshes);
-  return run_wave(asked, options.threads, finalists, [&](int index, Finalists& own) {
+  const int wanted = std::min(count(shapes), kMostLeanMeshes);
+  const int asked = waves.width(wanted);
+  if (asked < wanted) waves.note_cut_short();
+  return waves.run(asked, [&](int index, Finalists& own, Effort& effort) {
     const MeshShape shape = shapes[index * shapes.size() / asked];
     const Task task = {shape, shard_degrees(subject, shape).front(),
                        micro_batch_sizes(subject, shape).front()};
-    open_task(subject, task, options.stop)->offer_leanest(own);
+    open_task(subject, task, effort)->offer_leanest(own);
   });
 }
 
 // If it finds no plan, it returns why meshes refused.
-std::vector<std::string> search(const Subject& subject, const SearchOptions& options,
-                                Finalists& finalists) {
+std::vector<std::string> search(const Subject& subject, Waves& waves) {
   if (count(mesh_shapes(subject)) > kMostMeshesInFull) {
-    search_shortlist(subject, options, finalists);
+    search_shortlist(subject, waves);
   } else {
-    search_best_first(subject, Scope::kAll, options, finalists);
+    search_best_first(subject, Scope::kAll, waves);
   }
-  if (winner_of(finalists)) return {};
-  return search_leanest(subject, options, finalists);
+  if (winner_of(waves.finalists())) return {};
+  return search_leanest(subject, waves);
+}
+
+std::string work_limit_note(const SearchOptions& options) {
+  return fmt::format(
+      "the limit of {} units of search work left some meshes and layouts untried; pinning dp, tp, "
+      "cp, pp, zero and the micro-batch (--dp and so on) spends it where it matters",
+      options.work_limit);
 }
 
 // The one made most often is least likely to be about some odd mesh.
@@ -169,8 +172,9 @@ Task random_task(const Subject& subject, MeshShape shape, uint64_t seed) {
   return {shape, degrees[mix(seed, 1) % degrees.size()], sizes[mix(seed, 2) % sizes.size()]};
 }
 
-Plan plan_for(Subject subject, const Finalist& finalist, bool classic) {
-  Pricer pricer(*finalist.setting);
+Plan plan_for(Subject subject, const Finalist& finalist, bool classic,
+              const std::stop_token& stop) {
+  Pricer pricer(*finalist.setting, stop);
   Plan plan = assemble_plan(pricer, *finalist.choices, finalist.staging, std::move(subject.whole),
                             subject.stand_ins);
   plan.classic = classic && subject.pins.layouts.empty();
@@ -183,25 +187,28 @@ Plan plan_for(Subject subject, const Finalist& finalist, bool classic) {
 }  // namespace
 
 Plan find_plan(const Graph& graph, const Job& job, const Pins& pins, const SearchOptions& options) {
-  Subject subject = subject_of(graph, job, pins);
-  Finalists finalists;
-  const std::vector<std::string> complaints = search(subject, options, finalists);
-  if (!winner_of(finalists) && !finalists.leanest) {
+  Subject subject = subject_of(graph, job, pins, options.stop);
+  Waves waves(options, subject.model.operator_count());
+  const Finalists& finalists = waves.finalists();
+  const std::vector<std::string> complaints = search(subject, waves);
+  if (!winner_of(finalists) && !finalists.leanest && !waves.is_spent()) {
     subject.any_mesh = true;
-    search(subject, options, finalists);
+    search(subject, waves);
   }
   const std::optional<Finalist>& winner = winner_of(finalists);
   if (!winner) {
-    if (finalists.leanest) throw NoSolution(explain_shortfall(*finalists.leanest));
-    throw BadInput(typical_complaint(complaints));
+    const std::string note = waves.cut_short() ? "\n" + work_limit_note(options) : "";
+    if (finalists.leanest) throw NoSolution(explain_shortfall(*finalists.leanest) + note);
+    throw BadInput(typical_complaint(complaints) + note);
   }
-  if (!finalists.classic && count(mesh_shapes(subject)) > kMostMeshesInFull) {
+  if (waves.cut_short()) subject.warnings.push_back(work_limit_note(options));
+  if (!finalists.classic && !waves.cut_short() && count(mesh_shapes(subject)) > kMostMeshesInFull) {
     subject.warnings.emplace_back(
         "no classic layout fits, so only some meshes were searched; pinning pp and cp may find a "
         "much faster plan");
   }
-  if (options.on_problem) options.on_problem(problem_behind(subject, *winner));
-  Plan plan = plan_for(std::move(subject), *winner, &winner == &finalists.classic);
+  if (options.on_problem) options.on_problem(problem_behind(subject, *winner, options.stop));
+  Plan plan = plan_for(std::move(subject), *winner, &winner == &finalists.classic, options.stop);
   plan.proof = winner->derivation.proof;
   if (const std::optional<Finalist>& classic = finalists.classic) {
     plan.baseline = {degrees_of(*classic->setting, *classic->choices, classic->staging),
@@ -210,32 +217,36 @@ Plan find_plan(const Graph& graph, const Job& job, const Pins& pins, const Searc
   return plan;
 }
 
-Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins) {
+Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins,
+                  const std::stop_token& stop) {
   Pins degrees = pins;
   for (const auto degree : {&Pins::tp, &Pins::cp, &Pins::ep, &Pins::pp, &Pins::virtual_stages}) {
     degrees.*degree = (pins.*degree).value_or(1);
   }
-  Subject subject = subject_of(graph, job, degrees);
+  Subject subject = subject_of(graph, job, degrees, stop);
   const MeshShape shape = mesh_shapes(subject).front();
   Setting setting = setting_for(subject, shape, shard_degrees(subject, shape).front(),
                                 micro_batch_sizes(subject, shape).front());
+  Effort effort(stop);
   const Finalist finalist =
-      SettingSearch(subject, std::move(setting), {})
+      SettingSearch(subject, std::move(setting), effort)
           .classic(pins.sequence_parallel.value_or(false), pins.zero.value_or(0),
                    pins.recompute.value_or(Recompute::kNone));
-  return plan_for(std::move(subject), finalist, true);
+  return plan_for(std::move(subject), finalist, true, stop);
 }
 
-Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t seed) {
-  const Subject subject = subject_of(graph, job, pins);
+Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t seed,
+                 const std::stop_token& stop) {
+  const Subject subject = subject_of(graph, job, pins, stop);
+  Effort effort(stop);
   const std::vector<MeshShape> shapes = mesh_shapes(subject);
   std::vector<std::string> complaints;
-  for (uint64_t turn = 0; turn < shapes.size(); ++turn) {
+  for (uint64_t turn = 0; turn < shapes.size() && !effort.gives_up(); ++turn) {
     const MeshShape shape = shapes[((mix(0, seed) % shapes.size()) + turn) % shapes.size()];
     try {
       const Finalist finalist =
-          open_task(subject, random_task(subject, shape, mix(1, seed)), {})->sample(seed);
-      return plan_for(subject, finalist, false);
+          open_task(subject, random_task(subject, shape, mix(1, seed)), effort)->sample(seed);
+      return plan_for(subject, finalist, false, stop);
     } catch (const BadInput& refusal) {
       complaints.emplace_back(refusal.what());
     }

@@ -7,6 +7,7 @@
 #include <stop_token>
 
 #include "planner/plan/plan.h"
+#include "planner/search/effort.h"
 #include "planner/search/pins.h"
 #include "planner/solver/problem.h"
 
@@ -26,6 +27,8 @@ struct SearchOptions {
   std::function<void(const Progress&)> on_progress;  // from any thread, one call at a time
   // Once, at the end, with the problem that the plan's proof is about.
   std::function<void(const solver::Problem&)> on_problem;
+  // No new piece of the search starts past this. A plan that was cut short says so in its warnings.
+  int64_t work_limit = kMaxSearchWork;
 };
 
 // The fastest plan found that fits. Throws NoSolution, with the leanest plan's needs, if none does.
@@ -34,9 +37,11 @@ Plan find_plan(const Graph& graph, const Job& job, const Pins& pins,
 
 // The classic layout with the pinned degrees, whether or not it fits. Degrees that are not pinned
 // are 1 or off, except that dp takes the remaining devices.
-Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins);
+Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins,
+                  const std::stop_token& stop = {});
 
 // A random valid plan within the pins, whether or not it fits, for testing a frontend.
-Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t seed);
+Plan sample_plan(const Graph& graph, const Job& job, const Pins& pins, uint64_t seed,
+                 const std::stop_token& stop = {});
 
 }  // namespace shardplan

@@ -21,6 +21,10 @@ constexpr Objective kLeanest = {.time_weight = 1e-3, .byte_price = 1e-9};
 // The solver's memory is a sum and the ledger's is exact. The limit is corrected this many times.
 constexpr int kLimitCorrections = 3;
 
+constexpr int64_t kTableWorkPerNode = 6000;
+constexpr int64_t kTableWorkPerEntry = 300;
+constexpr int64_t kLedgerWorkPerNode = 1500;
+
 // The pinned value, or else all of them.
 template <typename Value>
 std::vector<Value> pinned_or(std::optional<Value> pin, std::vector<Value> all) {
@@ -59,21 +63,23 @@ void regather_matmul_inputs(Choices& choices, const Model& model) {
 
 }  // namespace
 
-SettingSearch::SettingSearch(const Subject& subject, Setting setting, std::stop_token stop)
+SettingSearch::SettingSearch(const Subject& subject, Setting setting, Effort& effort)
     : subject_(subject),
       setting_(std::make_shared<const Setting>(std::move(setting))),
-      pricer_(*setting_),
+      pricer_(*setting_, effort.stop()),
       space_(build_space(pricer_, pinned_layouts(subject, *setting_), subject.classic_tp)),
       pinned_{.classic_tp = subject.classic_tp,
               .sequence_parallel = subject.pins.sequence_parallel,
               .zero = required_zero(subject, setting_->mesh)},
-      stager_(subject, setting_),
-      stop_(std::move(stop)) {}
+      stager_(subject, setting_, effort),
+      effort_(effort) {
+  effort_.spend((kTableWorkPerNode * count(space_.nodes)) + (kTableWorkPerEntry * space_.entries));
+}
 
 double SettingSearch::least_seconds_per_sample() const {
   const Objective objective = {.background_weight = 0,
                                .recompute = subject_.pins.recompute.value_or(Recompute::kNone)};
-  const std::optional<Optimum> fastest = optimize(space_, pinned_, objective, stop_);
+  const std::optional<Optimum> fastest = optimize(space_, pinned_, objective, effort_);
   const auto samples = static_cast<double>(setting_->micro_batches * setting_->micro_batch);
   return fastest ? fastest->least_seconds / samples : 0;
 }
@@ -91,7 +97,7 @@ std::optional<double> SettingSearch::bound(int64_t divided_by) const {
                          .in_flight = mean_in_flight(setting_->mesh.pp, setting_->micro_batches)};
   if (least_usage(space_, pinned_, objective) > limit) return std::nullopt;
   objective.recompute = pinned.value_or(Recompute::kSelective);
-  const std::optional<Optimum> fastest = optimize(space_, pinned_, objective, stop_);
+  const std::optional<Optimum> fastest = optimize(space_, pinned_, objective, effort_);
   if (!fastest) return std::nullopt;
   if (fastest->usage <= limit || pinned || !recomputes_as_one(setting_->model)) {
     return fastest->least_seconds / positions;
@@ -101,7 +107,7 @@ std::optional<double> SettingSearch::bound(int64_t divided_by) const {
   double priced = std::numeric_limits<double>::infinity();
   for (const Recompute recompute : {Recompute::kSelective, Recompute::kFull}) {
     objective.recompute = recompute;
-    const std::optional<Optimum> optimum = optimize(space_, pinned_, objective, stop_);
+    const std::optional<Optimum> optimum = optimize(space_, pinned_, objective, effort_);
     priced = std::min(priced, optimum ? optimum->least_seconds : 0);
   }
   return std::max(fastest->least_seconds,
@@ -120,10 +126,13 @@ std::optional<double> SettingSearch::offer_classics(Finalists& finalists) {
   const std::vector<bool> sequence =
       mesh.tp.empty() ? std::vector{false} : std::vector{true, false};
   std::optional<double> best;
+  bool asked = false;
   for (const int zero : pinned_or(pins.zero, stages)) {
     const Restriction storage = {.zero = zero, .classic_storage = true};
     if (least_usage(space_, storage, {.recompute = leanest_recompute()}) > pooled_limit()) continue;
     for (const bool sequence_parallel : pinned_or(pins.sequence_parallel, sequence)) {
+      if (asked && effort_.gives_up()) return best;
+      asked = true;
       const std::optional<Layouts> layouts = classic_layouts(sequence_parallel, zero);
       if (!layouts) continue;
       stager_.offer_even(finalists, *layouts);
@@ -147,6 +156,7 @@ void SettingSearch::offer_leanest(Finalists& finalists) {
   // may therefore look leaner than it is.
   Restriction restriction = pinned_;
   for (const bool classic_storage : {false, true}) {
+    if (classic_storage && effort_.gives_up()) return;
     restriction.classic_storage = classic_storage;
     if (const auto layouts = solve(restriction, objective))
       stager_.offer_fitted(finalists, *layouts);
@@ -158,7 +168,10 @@ void SettingSearch::offer_leanest(Finalists& finalists) {
 void SettingSearch::offer_searched(Finalists& finalists) {
   const RuntimeTraits traits = traits_of(setting_->job.runtime);
   if (traits.classic_only) return;
-  for (const double weight : {1 - traits.overlap, 0.5, 1.0}) offer_for_weight(finalists, weight);
+  for (const double weight : {1 - traits.overlap, 0.5, 1.0}) {
+    if (effort_.gives_up()) return;
+    offer_for_weight(finalists, weight);
+  }
 }
 
 Finalist SettingSearch::classic(bool sequence_parallel, int zero, Recompute recompute) {
@@ -188,6 +201,7 @@ SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, Optimum optimu
   if (!objective.usage_limit && optimum.usage <= pooled_limit()) {
     objective.usage_limit = optimum.proof.usage_limit = pooled_limit();
   }
+  effort_.spend(kLedgerWorkPerNode * count(space_.nodes));
   Ledger ledger = ledger_of(pricer_, choices);
   return {{std::make_shared<const Choices>(std::move(choices)),
            std::move(ledger),
@@ -197,7 +211,7 @@ SettingSearch::Layouts SettingSearch::layouts_of(Choices choices, Optimum optimu
 
 std::optional<SettingSearch::Layouts> SettingSearch::solve(const Restriction& restriction,
                                                            const Objective& objective) {
-  const std::optional<Optimum> optimum = optimize(space_, restriction, objective, stop_);
+  const std::optional<Optimum> optimum = optimize(space_, restriction, objective, effort_);
   if (!optimum) return std::nullopt;
   return layouts_of(choices_at(space_, setting_->model, optimum->picks), *optimum, restriction,
                     objective);
@@ -206,7 +220,7 @@ std::optional<SettingSearch::Layouts> SettingSearch::solve(const Restriction& re
 std::optional<SettingSearch::Layouts> SettingSearch::classic_layouts(bool sequence_parallel,
                                                                      int zero) {
   const Restriction restriction = {true, sequence_parallel, zero, true};
-  const std::optional<Optimum> optimum = optimize(space_, restriction, {}, stop_);
+  const std::optional<Optimum> optimum = optimize(space_, restriction, {}, effort_);
   if (!optimum) return std::nullopt;
   Choices choices = choices_at(space_, setting_->model, optimum->picks);
   if (sequence_parallel && traits_of(setting_->job.runtime).regathers_activations) {
@@ -234,6 +248,7 @@ void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective
   const int64_t limit = pooled_limit();
   int64_t unseen = peak_under(fastest, recompute) - fastest.optimum.usage;
   for (int attempt = 0; attempt < kLimitCorrections && unseen < limit; ++attempt) {
+    if (effort_.gives_up()) return;
     objective.usage_limit = limit - unseen;
     const std::optional<Layouts> layouts = solve(pinned_, objective);
     if (!layouts) return;
@@ -258,7 +273,7 @@ void SettingSearch::offer_for_weight(Finalists& finalists, double background_wei
   stager_.offer_fitted(finalists, *fastest);
   if (peak_under(*fastest, objective.recompute) <= pooled_limit()) return;
   offer_within_limit(finalists, objective, *fastest);
-  if (pinned) return;
+  if (pinned || effort_.gives_up()) return;
 
   objective.recompute = Recompute::kSelective;
   objective.byte_price = recomputation_price(space_, fastest->optimum.picks, 1) / plain.in_flight;
@@ -271,9 +286,10 @@ void SettingSearch::offer_for_weight(Finalists& finalists, double background_wei
   }
 }
 
-solver::Problem problem_behind(const Subject& subject, const Finalist& finalist) {
+solver::Problem problem_behind(const Subject& subject, const Finalist& finalist,
+                               const std::stop_token& stop) {
   const Derivation& derivation = finalist.derivation;
-  Pricer pricer(*finalist.setting);
+  Pricer pricer(*finalist.setting, stop);
   const Space space =
       build_space(pricer, pinned_layouts(subject, *finalist.setting), derivation.classic_space);
   return problem_of(space, derivation.restriction, derivation.objective);

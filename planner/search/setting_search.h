@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <stop_token>
 
 #include "planner/search/objective.h"
 #include "planner/search/stager.h"
@@ -12,10 +11,11 @@
 namespace shardplan {
 
 // One setting's space, and the questions that the search asks of it.
-// Construction throws BadInput if the pins cannot hold in the setting.
+// Construction throws BadInput if the pins cannot hold in the setting. Once the effort, which must
+// outlive it, is spent, the offers leave out all but their first layouts.
 class SettingSearch {
  public:
-  SettingSearch(const Subject& subject, Setting setting, std::stop_token stop);
+  SettingSearch(const Subject& subject, Setting setting, Effort& effort);
 
   // For a rank that had every block, with no traffic of parameters and no limit on memory.
   double least_seconds_per_sample() const;
@@ -55,10 +55,11 @@ class SettingSearch {
   Space space_;
   Restriction pinned_;
   Stager stager_;
-  std::stop_token stop_;
+  Effort& effort_;
 };
 
 // The problem that a finalist's proof is about.
-solver::Problem problem_behind(const Subject& subject, const Finalist& finalist);
+solver::Problem problem_behind(const Subject& subject, const Finalist& finalist,
+                               const std::stop_token& stop);
 
 }  // namespace shardplan

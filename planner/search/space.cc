@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/errors.h"
 #include "planner/search/space_prices.h"
 
 namespace shardplan {
@@ -49,7 +50,7 @@ class SpaceBuilder {
 
   Space build(bool classic_tp) && {
     space_.segments = count(model_.folded.segments);
-    space_.candidates = candidates_for(pricer_.setting(), pinned_, classic_tp);
+    space_.candidates = candidates_for(pricer_.setting(), pinned_, classic_tp, pricer_.stop());
     for (OperatorId op = 0; op < model_.operator_count(); ++op) {
       space_.nodes.push_back(operator_node(pricer_, op, space_.candidates.by_operator[op]));
     }
@@ -59,6 +60,8 @@ class SpaceBuilder {
     }
     for (int site = 0; site < count(model_.uses); ++site) add_arrivals(site);
     add_up_worst_case(space_);
+    for (const SpaceNode& node : space_.nodes) space_.entries += count(node.prices);
+    for (const SpaceEdge& edge : space_.edges) space_.entries += count(edge.prices);
     return std::move(space_);
   }
 
@@ -102,6 +105,7 @@ class SpaceBuilder {
   }
 
   void add_use(int index) {
+    throw_if_stopped(pricer_.stop());
     const UseSite& site = model_.uses[index];
     const int64_t least_written = least_written_bytes(site);
     const std::vector<Delivery>& deliveries =

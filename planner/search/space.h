@@ -53,6 +53,7 @@ struct Space {
   std::vector<SpaceNode> nodes;
   std::vector<SpaceEdge> edges;
   int segments = 0;
+  int64_t entries = 0;      // the prices of all nodes and edges
   double most_seconds = 0;  // no point of the space takes more,
   double most_bytes = 0;    // or holds more
 

@@ -18,10 +18,6 @@ double per_step(const Pricer& pricer, int times) {
   return static_cast<double>(pricer.setting().micro_batches) * times;
 }
 
-bool is_carried(const Model& model, TensorId tensor) {
-  return std::ranges::count(model.folded.carries, tensor, &Carry::previous) > 0;
-}
-
 double latency_of(const Pricer& pricer, const Route& route) {
   double seconds = 0;
   for (const Step& step : route.steps) seconds += pricer.latency(step.kind, step.axes);
@@ -46,7 +42,7 @@ Usage operator_usage(const Pricer& pricer, OperatorId op, const OperatorLayouts&
   Usage usage = saved_usage(model, model.segment_of[op], saved);
   usage.selective -= selectively_dropped * model.repeats_of(op);
   for (int output = 0; output < count(outputs); ++output) {
-    if (is_carried(model, outputs[output])) usage.full += bytes(output) * model.repeats_of(op);
+    if (model.is_carried[outputs[output]]) usage.full += bytes(output) * model.repeats_of(op);
   }
   return usage;
 }
@@ -56,7 +52,7 @@ double settling_seconds(Pricer& pricer, OperatorId op, const OperatorLayouts& la
   double seconds = 0;
   for (int index = 0; index < count(layouts.outputs); ++index) {
     const TensorId output = graph.operators[op].outputs[index];
-    if (std::ranges::count(graph.outputs, output) == 0) continue;
+    if (!pricer.model().is_output[output]) continue;
     const Placement& placement = layouts.outputs[index];
     seconds += static_cast<double>(pricer.result_count(output)) *
                pricer.value_route(output, placement.value, placement.gradient).cost;

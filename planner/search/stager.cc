@@ -16,6 +16,9 @@ namespace {
 constexpr double kKeptRecomputation = 0.8;
 constexpr double kKeptParameterTime = 0.5;
 
+// For each operator, each block, and each part of the ledger in each stage.
+constexpr int64_t kTimelineWork = 30;
+
 double balanced_at_best(const Finalist& equal, const Ledger& ledger) {
   const Setting& setting = *equal.setting;
   const int64_t pp = setting.mesh.pp;
@@ -46,10 +49,11 @@ std::optional<double> faster(std::optional<double> a, std::optional<double> b) {
   return a && b ? std::min(a, b) : std::max(a, b);
 }
 
-Stager::Stager(const Subject& subject, std::shared_ptr<const Setting> setting)
+Stager::Stager(const Subject& subject, std::shared_ptr<const Setting> setting, Effort& effort)
     : setting_(std::move(setting)),
       pinned_(subject.pins.recompute),
-      virtual_stages_(virtual_stage_counts(subject, setting_->mesh.pp, setting_->micro_batches)) {}
+      virtual_stages_(virtual_stage_counts(subject, setting_->mesh.pp, setting_->micro_batches)),
+      effort_(effort) {}
 
 Finalist Stager::even(const PricedLayouts& layouts, Recompute recompute) const {
   return finalist_of(layouts, even_cuts(virtual_stages_.front(), recompute));
@@ -75,7 +79,7 @@ void Stager::offer_even(Finalists& finalists, const PricedLayouts& layouts) cons
       }
     }
     finalists.offer_classic(std::move(leanest));
-    if (!fits) return;
+    if (!fits || gives_up_after(virtual_stages)) return;
   }
 }
 
@@ -90,23 +94,31 @@ std::optional<double> Stager::offer_fitted(Finalists& finalists,
     return fits;
   };
   for (const int virtual_stages : virtual_stages_) {
-    Finalist equal =
-        finalist_of(layouts, fitted_staging(*setting_, layouts.ledger,
-                                            even_cuts(virtual_stages, Recompute::kNone), pinned_));
+    Finalist equal = finalist_of(
+        layouts, fitted_staging(*setting_, layouts.ledger,
+                                even_cuts(virtual_stages, Recompute::kNone), pinned_, effort_));
     const int stages = count(equal.staging);
     const double at_best = balanced_at_best(equal, layouts.ledger);
     bool fits = offer(std::move(equal));
     if (stages > 1 && at_best < finalists.searched_to_beat()) {
       std::optional<Staging> balanced =
-          balanced_staging(*setting_, layouts.ledger, stages, pinned_);
+          balanced_staging(*setting_, layouts.ledger, stages, pinned_, effort_);
       fits = (balanced && offer(finalist_of(layouts, std::move(*balanced)))) || fits;
     }
-    if (!fits) break;
+    if (!fits || gives_up_after(virtual_stages)) break;
   }
   return best;
 }
 
+bool Stager::gives_up_after(int virtual_stages) const {
+  return virtual_stages != virtual_stages_.back() && effort_.gives_up();
+}
+
 Finalist Stager::finalist_of(const PricedLayouts& layouts, Staging staging) const {
+  const Model& model = setting_->model;
+  const int64_t parts = count(model.folded.segments) + count(layouts.ledger.shared);
+  effort_.spend(kTimelineWork *
+                (model.operator_count() + block_count(model) + (parts * count(staging))));
   const Estimate estimate = estimate_of(*setting_, layouts.ledger, staging);
   return {setting_, layouts.choices, std::move(staging), estimate, layouts.derivation};
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "planner/plan/ledger.h"
+#include "planner/search/effort.h"
 #include "planner/search/finalists.h"
 #include "planner/search/subject.h"
 
@@ -20,7 +21,7 @@ struct PricedLayouts {
 
 class Stager {
  public:
-  Stager(const Subject& subject, std::shared_ptr<const Setting> setting);
+  Stager(const Subject& subject, std::shared_ptr<const Setting> setting, Effort& effort);
 
   // With equal layers, in the fewest stages that the pins allow.
   Finalist even(const PricedLayouts& layouts, Recompute recompute) const;
@@ -33,12 +34,14 @@ class Stager {
   std::optional<double> offer_fitted(Finalists& finalists, const PricedLayouts& layouts) const;
 
  private:
+  bool gives_up_after(int virtual_stages) const;
   Finalist finalist_of(const PricedLayouts& layouts, Staging staging) const;
   Staging even_cuts(int virtual_stages, Recompute recompute) const;
 
   std::shared_ptr<const Setting> setting_;
   std::optional<Recompute> pinned_;
   std::vector<int> virtual_stages_;
+  Effort& effort_;
 };
 
 // The lesser of the step times that there are.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "planner/plan/staging.h"
 #include "planner/rules/catalog.h"
+#include "planner/search/effort.h"
 
 namespace shardplan {
 namespace {
@@ -20,10 +21,12 @@ bool is_named_by(const Graph& graph, TensorId id, OperatorId writer, const std::
          (matches(tensor.name) || std::ranges::any_of(tensor.aliases, matches));
 }
 
-std::vector<int> mark_pinned(const Graph& graph, const std::vector<LayoutPin>& pins) {
+std::vector<int> mark_pinned(const Graph& graph, const std::vector<LayoutPin>& pins,
+                             const std::stop_token& stop) {
   std::vector<int> marks(graph.tensors.size());
   const std::vector<OperatorId> writers = producers(graph);
   for (int pin = 0; pin < count(pins); ++pin) {
+    throw_if_stopped(stop);
     bool matched = false;
     for (TensorId id = 0; id < count(marks); ++id) {
       if (!is_named_by(graph, id, writers[id], pins[pin].glob)) continue;
@@ -119,17 +122,22 @@ void settle_batch(Subject& subject) {
 
 }  // namespace
 
-Subject subject_of(const Graph& graph, const Job& job, const Pins& pins) {
+Subject subject_of(const Graph& graph, const Job& job, const Pins& pins,
+                   const std::stop_token& stop) {
   check_job(job);
   check_pins(pins, job);
   Subject subject = {.job = job, .pins = pins, .whole = graph_for_job(graph, job)};
-  const std::vector<int> marks = mark_pinned(subject.whole, pins.layouts);
-  Folding folding = fold(subject.whole, marks);
+  const std::vector<int> marks = mark_pinned(subject.whole, pins.layouts, stop);
+  Folding folding = fold(subject.whole, marks, stop);
+  if (const int left = count(folding.folded.graph.operators); left > kMaxUnfoldedOperators) {
+    refuse("the graph has {} operators even with each repeated block counted once; the limit is {}",
+           left, kMaxUnfoldedOperators);
+  }
   subject.stand_ins = std::move(folding.stand_ins);
   subject.pin_marks.resize(folding.folded.graph.tensors.size());
   for (TensorId id = 0; id < count(marks); ++id)
     subject.pin_marks[subject.stand_ins[id]] = marks[id];
-  subject.model = model_of(std::move(folding.folded), subject.pin_marks);
+  subject.model = model_of(std::move(folding.folded), subject.pin_marks, stop);
   subject.batching =
       batching_of(subject.model.folded, subject.model.rules, subject.model.structure);
   subject.warnings = missing_rules(subject.whole);

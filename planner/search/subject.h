@@ -1,6 +1,7 @@
 // A request, checked and analysed once for every mesh that will be tried.
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Subject {
 };
 
 // Throws BadInput.
-Subject subject_of(const Graph& graph, const Job& job, const Pins& pins);
+Subject subject_of(const Graph& graph, const Job& job, const Pins& pins,
+                   const std::stop_token& stop = {});
 
 }  // namespace shardplan

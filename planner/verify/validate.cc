@@ -7,10 +7,11 @@
 
 namespace shardplan {
 
-std::vector<std::string> plan_faults(const Plan& plan) {
-  Inspection inspection = {plan};
+std::vector<std::string> plan_faults(const Plan& plan, const std::stop_token& stop) {
+  Inspection inspection = {plan, stop};
   const auto passes = [&](std::initializer_list<void (*)(Inspection&)> round) {
     for (const auto check : round) {
+      throw_if_stopped(stop);
       try {
         check(inspection);
       } catch (const BadInput& refusal) {  // of a rule, the job or the matrix; or an overflow

@@ -2,6 +2,7 @@
 // search.
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,6 @@ namespace shardplan {
 
 // What is wrong with the plan, each fault with its place; empty if nothing is. Any Plan value may
 // be given, however damaged. It stops after a few dozen faults.
-std::vector<std::string> plan_faults(const Plan& plan);
+std::vector<std::string> plan_faults(const Plan& plan, const std::stop_token& stop = {});
 
 }  // namespace shardplan

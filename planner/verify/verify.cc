@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "base/errors.h"
 #include "base/text.h"
 #include "planner/verify/shrink/shrink.h"
 #include "planner/verify/validate.h"
@@ -54,10 +55,11 @@ std::string what_shrank(const Plan& plan, const Plan& small) {
 
 // The first of these that is quick, or else the least work: the plan with fewer repeats; with
 // smaller tensors too; with smaller axes too.
-Plan small_version(const Plan& plan) {
+Plan small_version(const Plan& plan, const std::stop_token& stop) {
   const Plan shorter = with_fewer_repeats(plan);
   Plan small = shorter;
   for (const bool shrink_axes : {false, true}) {
+    throw_if_stopped(stop);
     if (is_within(small, kQuickWork)) break;
     if (std::optional<Plan> smaller = with_smaller_sizes(shorter, shrink_axes))
       small = std::move(*smaller);
@@ -68,10 +70,10 @@ Plan small_version(const Plan& plan) {
 }  // namespace
 
 Verification verify(const Plan& plan, uint64_t seed, const std::stop_token& stop) {
-  Verification verification = {.faults = plan_faults(plan)};
+  Verification verification = {.faults = plan_faults(plan, stop)};
   if (!verification.faults.empty()) return verification;
   const bool as_it_is = is_within(plan, kQuickWork);
-  const Plan small = as_it_is ? plan : small_version(plan);
+  const Plan small = as_it_is ? plan : small_version(plan, stop);
   if (!is_within(small, kMostWork)) {
     const Tensor& largest = largest_tensor(small.graph);
     verification.notes.push_back(fmt::format(

@@ -32,12 +32,27 @@ TEST_CASE("A key may recur in other objects but not in its own") {
   CHECK_NOTHROW(JsonField::parse(R"({"b": {"a": 1}, "a": [{"a": 2}, {"a": 3}]})"));
   CHECK_THROWS_WITH(JsonField::parse(R"({"a": 1, "b": {}, "a": 2})"),
                     R"(the key "a" is given twice)");
+  CHECK_THROWS_WITH(JsonField::parse(R"({"b": [0, {"c": {"a": 1, "a": 2}}]})"),
+                    R"(the key "a" is given twice in "b[1].c")");
 }
 
 TEST_CASE("Nesting is limited") {
   CHECK_NOTHROW(
       JsonField::parse(std::string(kMaxJsonDepth, '[') + std::string(kMaxJsonDepth, ']')));
   CHECK_THROWS_WITH(JsonField::parse(std::string(2'000'000, '[')), mentions("more than 64 deep"));
+}
+
+TEST_CASE("The number of values is limited") {
+  std::string list(2 * kMaxJsonValues, ',');
+  for (size_t place = 1; place < list.size(); place += 2) list[place] = '0';
+  list.front() = '[';
+  CHECK_THROWS_WITH(JsonField::parse(list + "]"), mentions("limit of 16777216 values"));
+}
+
+TEST_CASE("Parsing ends once it is cancelled") {
+  std::stop_source source;
+  source.request_stop();
+  CHECK_THROWS_AS(JsonField::parse("[1]", source.get_token()), Cancelled);
 }
 
 TEST_CASE("An integer is whole and within its range") {

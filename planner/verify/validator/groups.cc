@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "base/errors.h"
 #include "planner/verify/validator/inspection.h"
 
 namespace shardplan {
@@ -84,6 +85,7 @@ void check_partition(Inspection& inspection, AxisSet axes,
   const std::vector<int64_t> starts = positions_spanned(matrix, all_axes(matrix) - axes);
   for (const int64_t start : starts) unclaimed[rank_at(matrix, start)] = start;
   for (const Group* group : groups) {
+    throw_if_stopped(inspection.stop);
     const Rank first = group->ranks.empty() ? -1 : group->ranks.front();
     if (is_index_into(unclaimed, first) && unclaimed[first] >= 0) {
       check_members(inspection, *group, std::exchange(unclaimed[first], -1), offsets);

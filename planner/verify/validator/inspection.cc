@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
 #include "base/text.h"
 
 namespace shardplan {
 
 FaultPlace Inspection::tensor_place(TensorId id, const Block* block) const {
+  throw_if_stopped(stop);
   const bool is_parameter = tensor(id).kind == TensorKind::kParameter;
   return {is_parameter ? "parameter" : "tensor", tensor(id).name, block};
 }
 
 FaultPlace Inspection::operator_place(OperatorId id, const Block* block) const {
+  throw_if_stopped(stop);
   return {"operator", plan.graph.operators[id].name, block};
 }
 

@@ -1,6 +1,7 @@
 // What the validator's checks share: the plan, what is known of it so far, and the faults found.
 #pragma once
 
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,6 +30,7 @@ struct Inspection {
   static constexpr int kMostFaults = 40;
 
   const Plan& plan;
+  std::stop_token stop;
   std::vector<Rule> rules;                     // by operator; from check_graph
   std::vector<const Layout*> origins;          // by tensor: where it starts; from check_coverage
   std::vector<const StoredParameter*> stored;  // by tensor, null unless a parameter; likewise
@@ -37,6 +39,8 @@ struct Inspection {
   std::vector<std::string> faults;
 
   const Tensor& tensor(TensorId id) const { return plan.graph.tensors[id]; }
+
+  // Every check asks for the place of each thing that it looks at, so these throw Cancelled.
   FaultPlace tensor_place(TensorId id, const Block* block = nullptr) const;
   FaultPlace operator_place(OperatorId id, const Block* block = nullptr) const;
 

@@ -125,6 +125,16 @@ void check_estimated_time(Inspection& inspection) {
     inspection.fault({"estimate"}, "a step takes {} s, but its parts add up to {} s",
                      estimate.step_seconds, sum);
   }
+  if (const auto& baseline = inspection.plan.baseline;
+      baseline && !is_amount(baseline->step_seconds)) {
+    inspection.fault({"baseline"}, "its step time is negative or not finite");
+  }
+  if (const auto& proof = inspection.plan.proof) {
+    const std::array weights = {proof->seconds_per_unit, proof->traffic_weight,
+                                proof->seconds_per_byte};
+    if (std::ranges::all_of(weights, is_amount)) return;
+    inspection.fault({"proof"}, "a weight is negative or not finite");
+  }
 }
 
 // What a device at this position of the pipeline holds of the parameters and constants.

@@ -119,14 +119,15 @@ TEST_CASE("balanced cuts have the fastest slowest stage of all that fit") {
     return estimate_of(setting, ledger, staging).fits() ? seconds
                                                         : std::numeric_limits<double>::max();
   };
+  Effort effort;
   double best = std::numeric_limits<double>::max();
   for (int first = 1; first <= kLayers; ++first) {
     for (int second = first + 1; second <= kLayers + 1; ++second) {
       const Staging cut = staging_with_ends(setting.model, std::vector{first, second, kLayers + 2});
-      best = std::min(best, slowest(fitted_staging(setting, ledger, cut, std::nullopt)));
+      best = std::min(best, slowest(fitted_staging(setting, ledger, cut, std::nullopt, effort)));
     }
   }
-  const std::optional<Staging> found = balanced_staging(setting, ledger, 3, std::nullopt);
+  const std::optional<Staging> found = balanced_staging(setting, ledger, 3, std::nullopt, effort);
   CHECK((found ? slowest(*found) : std::numeric_limits<double>::max()) == best);
 }
 

@@ -1,0 +1,158 @@
+// Each limit of docs/limits.md that a request's graph or answer can pass.
+#include <cmath>
+#include <functional>
+
+#include <fmt/format.h>
+#include <google/protobuf/util/json_util.h>
+
+#include "base/errors.h"
+#include "planner/graph/graph.h"
+#include "server/graph_limits.h"
+#include "server/group_queries.h"
+#include "server/model_file.h"
+#include "server/planning.h"
+#include "server/verifying.h"
+#include "tests/server/requests.h"
+#include "tests/support/catch.h"
+
+namespace shardplan {
+namespace {
+
+v1::PlanRequest two_step_request() {
+  return message_from<v1::PlanRequest>(R"(cluster { preset: 'h100:1x4' } model { graph {
+      format_version: 1
+      tensors { name: 'x' kind: 'input' shape: [4, 8] }
+      operators { name: 'a' kind: 'gelu' inputs: 'x' }
+      operators { name: 'b' kind: 'mean' inputs: 'a' } } })");
+}
+
+std::string repeated_text(const std::string& text, int64_t times) {
+  std::string all;
+  all.reserve(text.size() * times);
+  for (int64_t i = 0; i < times; ++i) all += text;
+  return all;
+}
+
+TEST_CASE("a graph past a limit is refused by its name") {
+  v1::PlanRequest request = two_step_request();
+  v1::Graph& graph = *request.mutable_model()->mutable_graph();
+  std::string cause;
+  SECTION("operators") {
+    while (graph.operators_size() <= kMaxOperators) graph.add_operators();
+    cause = "500001 operators; the limit is 500000";
+  }
+  SECTION("tensors") {
+    for (int i = 1; i < kMaxTensors; ++i) graph.mutable_operators(0)->add_outputs();
+    cause = "2000001 tensors; the limit is 2000000";
+  }
+  SECTION("a name") {
+    graph.mutable_operators(1)->set_name(std::string(kMaxNameBytes, 'b'));
+    CHECK_NOTHROW(answer_plan(request));
+    graph.mutable_operators(1)->mutable_name()->push_back('b');
+    cause = "operators[1] has a name of 1025 bytes; the limit is 1024";
+  }
+  SECTION("dimensions") {
+    graph.mutable_tensors(0)->mutable_shape()->Resize(kMaxTensorDims + 1, 1);
+    cause = "13 dimensions; the limit is 12";
+  }
+  SECTION("elements") {
+    graph.mutable_tensors(0)->set_shape(1, GENERATE(kMaxTensorElements, int64_t{INT64_MAX}));
+    cause = "limit of 17592186044416 elements";
+  }
+  SECTION("elements, once the batch is resized") {
+    graph.mutable_tensors(0)->set_shape(1, kMaxTensorElements / 4);
+    request.MergeFrom(
+        message_from<v1::PlanRequest>("job { global_batch: 64 } pins { dp: 4 micro_batch: 16 }"));
+    cause = "limit of 17592186044416 elements";
+  }
+  SECTION("the global batch") {
+    request.mutable_job()->set_global_batch((1 << 24) + 1);
+    cause = "1 to 16777216";
+  }
+  SECTION("devices") {
+    request.mutable_cluster()->set_preset("h100:32769x8");
+    cause = "limit of 262144 devices";
+  }
+  SECTION("layout pins") {
+    for (int i = 0; i <= 1000; ++i) request.mutable_pins()->add_layouts()->set_glob("a");
+    cause = "the limit is 1000";
+  }
+  CHECK_THROWS_WITH(answer_plan(request), mentions(cause));
+  CHECK_THROWS_AS(answer_estimate(request), BadInput);
+}
+
+TEST_CASE("a binary graph file with too many values is refused before it is parsed") {
+  // Messages that are joined as bytes are merged.
+  v1::Graph part = message_from<v1::Graph>("format_version: 1");
+  v1::Operator& op = *part.add_operators();
+  for (int i = 0; i < 1 << 16; ++i) op.add_inputs();
+  const std::string bytes = part.SerializeAsString();
+  CHECK(parse_graph_file(repeated_text(bytes, 2)));
+  CHECK_THROWS_WITH(parse_graph_file(repeated_text(bytes, 256)),
+                    mentions("limit of 16777216 values"));
+}
+
+TEST_CASE("a plan that would not fit a message is refused") {
+  const v1::Plan plan = answer_plan(two_step_request());
+  const auto bytes = static_cast<int64_t>(plan.ByteSizeLong());
+  CHECK_NOTHROW(check_plan_size(plan, bytes));
+  CHECK_THROWS_WITH(check_plan_size(plan, bytes - 1),
+                    mentions(fmt::format("limit of {}", bytes - 1)));
+}
+
+TEST_CASE("the slices of all ranks of the largest matrix are refused, and one rank's is given") {
+  auto request = message_from<v1::GroupsRequest>(
+      "device_matrix { mesh: 'a=512,b=512' } query { layout: '16.a,b' shape: [8192, 4096] }");
+  CHECK_THROWS_WITH(answer_groups(request), mentions("limit of 128 MiB"));
+  request.set_rank(7);
+  CHECK(answer_groups(request).slice_pieces_size() == 16);
+}
+
+TEST_CASE("a miswired graph is refused with its place, in a request and in a saved plan") {
+  v1::PlanRequest request = two_step_request();
+  v1::VerifyRequest saved;
+  *saved.mutable_plan() = answer_plan(request);
+  v1::Graph& graph = *saved.mutable_plan()->mutable_graph();
+  std::string cause;
+  SECTION("a cycle") {
+    graph.mutable_operators(0)->set_inputs(0, "b");
+    cause = R"("b" before any operator writes it: a cycle)";
+  }
+  SECTION("a dangling name") {
+    graph.mutable_operators(1)->set_inputs(0, "z");
+    cause = R"(operator "b": there is no tensor "z")";
+  }
+  SECTION("two operators") {
+    graph.mutable_operators(1)->set_name("a");
+    cause = R"(two operators are named "a")";
+  }
+  SECTION("two tensors") {
+    graph.mutable_tensors(1)->set_name("x");
+    cause = R"(two tensors are named "x")";
+  }
+  SECTION("NaN") {
+    *graph.mutable_operators(0)->add_attributes() =
+        message_from<v1::Attribute>("name: 'r' real: nan");
+    cause = R"(operator "a": attribute "r" needs a finite value)";
+  }
+  *request.mutable_model()->mutable_graph() = graph;
+  CHECK_THROWS_WITH(answer_plan(request), mentions(cause));
+  CHECK_THROWS_WITH(answer_verify(saved), mentions(cause));
+}
+
+TEST_CASE("a saved plan's figures are finite, and its lists are not flattened") {
+  const v1::Plan plan = answer_plan(two_step_request());
+  v1::VerifyRequest request;
+  *request.mutable_plan() = plan;
+  request.mutable_plan()->mutable_baseline()->set_step_seconds(NAN);
+  CHECK_THAT(answer_verify(request).faults().at(0), mentions("baseline"));
+
+  std::string json;
+  REQUIRE(google::protobuf::util::MessageToJsonString(plan, &json).ok());
+  const std::string shape = R"("shape":[)";
+  request.mutable_file()->set_content(json.insert(json.find(shape) + shape.size(), "[1],"));
+  CHECK_THROWS_WITH(answer_verify(request), mentions("graph.tensors[0].shape[0] must be"));
+}
+
+}  // namespace
+}  // namespace shardplan
