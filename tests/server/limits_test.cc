@@ -1,6 +1,5 @@
 // Each limit of docs/limits.md that a request's graph or answer can pass.
 #include <cmath>
-#include <functional>
 
 #include <fmt/format.h>
 #include <google/protobuf/util/json_util.h>
@@ -56,7 +55,11 @@ TEST_CASE("a graph past a limit is refused by its name") {
     cause = "13 dimensions; the limit is 12";
   }
   SECTION("elements") {
-    graph.mutable_tensors(0)->set_shape(1, GENERATE(kMaxTensorElements, int64_t{INT64_MAX}));
+    graph.mutable_tensors(0)->set_shape(1, (kMaxTensorElements / 4) + 1);
+    cause = "limit of 17592186044416 elements";
+  }
+  SECTION("elements that overflow 64 bits") {
+    graph.mutable_tensors(0)->set_shape(1, INT64_MAX);
     cause = "limit of 17592186044416 elements";
   }
   SECTION("elements, once the batch is resized") {
@@ -77,13 +80,59 @@ TEST_CASE("a graph past a limit is refused by its name") {
     for (int i = 0; i <= 1000; ++i) request.mutable_pins()->add_layouts()->set_glob("a");
     cause = "the limit is 1000";
   }
+  CAPTURE(cause);
   CHECK_THROWS_WITH(answer_plan(request), mentions(cause));
   CHECK_THROWS_AS(answer_estimate(request), BadInput);
 }
 
+TEST_CASE("a config's size, and an operator's operands, are limited") {
+  v1::PlanRequest request = two_step_request();
+  v1::Operator& op = *request.mutable_model()->mutable_graph()->mutable_operators(0);
+  op.set_kind("concat");
+  while (op.inputs_size() <= 1024) op.add_inputs("x");
+  CHECK_THROWS_WITH(answer_plan(request), mentions("1024"));
+
+  request.mutable_model()->mutable_file()->set_content(
+      R"({"model_type": "llama", "num_hidden_layers": 4097})");
+  CHECK_THROWS_WITH(answer_plan(request), mentions("from 1 to 4096"));
+}
+
+TEST_CASE("a device matrix has at most 16 axes") {
+  auto request = message_from<v1::GroupsRequest>("query { along: '0' }");
+  request.mutable_device_matrix()->mutable_sizes()->Resize(17, 1);
+  CHECK_THROWS_WITH(answer_groups(request), mentions("1 to 16"));
+}
+
+TEST_CASE("a plan whose stages would pass on too many tensors is refused") {
+  // A chain of like blocks, all of whose 6,000 early tensors are needed at its end.
+  auto request = message_from<v1::PlanRequest>(R"(cluster { preset: 'h100:256x8' }
+      pins { pp: 2048 } model { graph { format_version: 1
+      tensors { name: '0' kind: 'input' shape: [1, 8] } } })");
+  v1::Graph& graph = *request.mutable_model()->mutable_graph();
+  const auto add = [&](const std::string& name, const std::string& kind, const std::string& input) {
+    v1::Operator& op = *graph.add_operators();
+    op.set_name(name);
+    op.set_kind(kind);
+    op.add_inputs(input);
+    return &op;
+  };
+  for (int i = 0; i < 6000; ++i) {
+    graph.add_outputs(
+        add(fmt::format("early{}", i), "gelu", i == 0 ? "0" : graph.outputs(i - 1))->name());
+  }
+  for (int i = 0; i < 2 * 2048; ++i) {
+    v1::Tensor& weight = *graph.add_tensors();
+    weight =
+        message_from<v1::Tensor>(fmt::format("name: 'w{}' kind: 'parameter' shape: [8, 8]", i));
+    add(std::to_string(i + 1), "linear", std::to_string(i))->add_inputs(weight.name());
+  }
+  graph.add_outputs("4096");
+  CHECK_THROWS_WITH(answer_estimate(request), mentions("the limit is 10000000"));
+}
+
 TEST_CASE("a binary graph file with too many values is refused before it is parsed") {
   // Messages that are joined as bytes are merged.
-  v1::Graph part = message_from<v1::Graph>("format_version: 1");
+  auto part = message_from<v1::Graph>("format_version: 1");
   v1::Operator& op = *part.add_operators();
   for (int i = 0; i < 1 << 16; ++i) op.add_inputs();
   const std::string bytes = part.SerializeAsString();

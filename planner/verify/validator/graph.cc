@@ -1,6 +1,7 @@
 // The plan's graph is one that could have been built: all else is derived from it.
 #include <algorithm>
 
+#include "base/errors.h"
 #include "base/text.h"
 #include "planner/rules/catalog.h"
 #include "planner/verify/validator/inspection.h"
@@ -93,6 +94,7 @@ void check_graph(Inspection& inspection) {
   if (!inspection.faults.empty()) return;
   inspection.rules.reserve(graph.operators.size());
   for (const Operator& op : graph.operators) {
+    throw_if_stopped(inspection.stop);
     inspection.rules.push_back(rule_for(call_of(graph, op)));
     check_against_rule(inspection, op, inspection.rules.back());
   }
