@@ -3,14 +3,20 @@
 
 #include <fmt/format.h>
 #include <google/protobuf/util/json_util.h>
+#include <grpcpp/create_channel.h>
 
 #include "base/errors.h"
+#include "planner/cost/calibration.h"
 #include "planner/graph/graph.h"
 #include "server/graph_limits.h"
 #include "server/group_queries.h"
+#include "server/json_messages.h"
 #include "server/model_file.h"
+#include "server/plan_writing.h"
 #include "server/planning.h"
+#include "server/server.h"
 #include "server/verifying.h"
+#include "shardplan/v1/service.grpc.pb.h"
 #include "tests/server/requests.h"
 #include "tests/support/catch.h"
 
@@ -139,6 +145,44 @@ TEST_CASE("a binary graph file with too many values is refused before it is pars
   CHECK(parse_graph_file(repeated_text(bytes, 2)));
   CHECK_THROWS_WITH(parse_graph_file(repeated_text(bytes, 256)),
                     mentions("limit of 16777216 values"));
+}
+
+TEST_CASE("a request past the limit on a message is refused, and the server carries on") {
+  const ScratchFolder folder;
+  const ServerProcess server("unix:" + folder.path("socket"));
+  const auto stub = v1::Planner::NewStub(
+      grpc::CreateChannel(server.address(), grpc::InsecureChannelCredentials()));
+  const auto status_of = [&](const v1::PlanRequest& request) {
+    grpc::ClientContext context;
+    v1::Plan plan;
+    return stub->Estimate(&context, request, &plan);
+  };
+  v1::PlanRequest large;
+  large.mutable_model()->mutable_file()->mutable_content()->resize(kMaxMessageBytes, ' ');
+  const grpc::Status status = status_of(large);
+  CHECK(status.error_code() == grpc::StatusCode::RESOURCE_EXHAUSTED);
+  CHECK_THAT(status.error_message(), mentions(std::to_string(kMaxMessageBytes)));
+  CHECK(status_of(two_step_request()).ok());
+}
+
+TEST_CASE("a calibration takes at most 20,000 timings") {
+  const Timings timings = {.kernels = std::vector<KernelTiming>(20'001)};
+  CHECK_THROWS_WITH(calibrate(parse_cluster_preset("h100:1x4"), timings),
+                    mentions("limit of 20000"));
+}
+
+TEST_CASE("reading, validating and writing end once they are cancelled") {
+  v1::VerifyRequest saved;
+  *saved.mutable_plan() = answer_plan(two_step_request());
+  const Plan plan = from_message(saved.plan());
+  std::stop_source source;
+  source.request_stop();
+  const std::stop_token stop = source.get_token();
+  v1::Graph graph;
+  CHECK_THROWS_AS(read_message(JsonField::parse(R"({"outputs": ["a"]})"), graph, stop), Cancelled);
+  CHECK_THROWS_AS(validated_message(plan, stop), Cancelled);
+  CHECK_THROWS_AS(to_message(plan, stop), Cancelled);
+  CHECK_THROWS_AS(answer_verify(saved, stop), Cancelled);
 }
 
 TEST_CASE("a plan that would not fit a message is refused") {
