@@ -66,7 +66,7 @@ configured() {
 }
 
 try_image() {
-  # Lending the build our ccache spares it whatever this machine has compiled already.
+  # With this machine's ccache, the next build compiles only what has changed.
   local objects health entrypoint runner pid
   objects=$(ccache --get-config cache_dir)
   mkdir -p "$objects"
