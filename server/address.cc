@@ -41,6 +41,9 @@ bool has_listener(const std::string& path) {
 
 void check_address(const std::string& address) {
   if (const std::optional<std::string> path = socket_path(address)) {
+    // gRPC reads the address as a URI, and would open another path than the one that is locked.
+    if (path->find_first_of("%?#") != std::string::npos)
+      refuse("{} cannot have %, ? or # in its path", in_quotes(address));
     if (!path->empty() && path->size() <= kLongestSocketPath) return;
     refuse("{} needs a path of 1 to {} bytes", in_quotes(address), kLongestSocketPath);
   }

@@ -33,10 +33,12 @@ void record(const Arrival& arrival, const Answer& reply, Origin origin) {
                        .response_bytes = static_cast<int64_t>(size_of(reply.response))});
 }
 
-// A caller's own timer usually fires just before the server's, and then it cancels.
-grpc::Status status_of_leaving(const grpc::CallbackServerContext& context) {
-  constexpr std::chrono::milliseconds kClockSlack(20);
-  return std::chrono::system_clock::now() + kClockSlack >= context.deadline()
+// At its deadline a caller just cancels. The server's deadline is a little later: by the way here,
+// and by up to 1%, as gRPC rounds a timeout up.
+grpc::Status status_of_leaving(const Arrival& arrival) {
+  const auto slack =
+      std::chrono::milliseconds(50) + ((std::chrono::steady_clock::now() - arrival.time) / 100);
+  return std::chrono::system_clock::now() + slack >= arrival.context->deadline()
              ? grpc::Status(grpc::DEADLINE_EXCEEDED, "the deadline passed")
              : grpc::Status(grpc::CANCELLED, "the caller left");
 }
@@ -89,7 +91,7 @@ class WaitingCall : public Reactor, public Caller {
 
   void OnCancel() override {
     if (scheduler_ != nullptr && scheduler_->leave(key_, *this)) {
-      end({status_of_leaving(*arrival_.context)}, Origin::kNone);
+      end({status_of_leaving(arrival_)}, Origin::kNone);
     }
   }
 

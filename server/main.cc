@@ -9,6 +9,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/errors.h"
 #include "base/printable.h"
@@ -67,6 +68,13 @@ void allow_many_connections() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+// The log's writer waits for as long as standard error is stalled, and the exit waits for it.
+void exit_soon_regardless() {
+  constexpr unsigned kSecondsToFlush = 3;
+  std::signal(SIGALRM, [](int) { std::_Exit(EXIT_SUCCESS); });
+  alarm(kSecondsToFlush);
+}
+
 void serve(ProgramSettings settings) {
   const sigset_t endings = block_endings();
   allow_many_connections();
@@ -84,6 +92,9 @@ void serve(ProgramSettings settings) {
     log_event("metrics on " +
               page.emplace(settings.metrics, metrics, [&] { return server.load(); }).address());
   }
+  if (const std::optional<Tls>& tls = settings.server.tls) {
+    log_event(tls->authority.empty() ? "TLS is on, for any client" : "mutual TLS is on");
+  }
   for (const std::string& address : server.addresses()) {
     if (!settings.server.tls && !is_local_address(address))
       log_event("warning: anyone who can reach " + address + " may call, as there is no TLS");
@@ -94,6 +105,7 @@ void serve(ProgramSettings settings) {
   sigwait(&endings, &received);
   log_event("draining");
   server.drain(std::chrono::seconds(settings.drain_seconds));
+  exit_soon_regardless();
 }
 
 }  // namespace

@@ -1,11 +1,7 @@
 #include "server/orders.h"
 
-#include <algorithm>
 #include <utility>
 
-#include <grpcpp/impl/codegen/proto_utils.h>
-
-#include "base/errors.h"
 #include "server/calibrating.h"
 #include "server/group_queries.h"
 #include "server/operator_queries.h"
@@ -21,60 +17,54 @@ namespace {
 // Each report goes to every caller that shares the search, and is for people to read.
 constexpr std::chrono::milliseconds kTimeBetweenPlanReports(100);
 
+// The task keeps the bytes only until it has parsed them.
 template <typename Request>
-Request request_at(const Desk& desk) {
-  grpc::ByteBuffer buffer(desk.request.data(), desk.request.size());
-  Request request;
-  if (!grpc::SerializationTraits<Request>::Deserialize(&buffer, &request).ok()) {
-    refuse("the request is not a {} message", request.GetTypeName());
-  }
-  return request;
+Request take_parsed(Bytes& bytes) {
+  return parsed<Request>(std::exchange(bytes, {}));
 }
 
 // For requests that share their work only with their exact copies. `respond` takes the request and
 // a stop token, and returns the response.
 template <typename Request, typename Respond>
-Order plain_order(const Desk& desk, Scheduler* scheduler, Request request, Respond respond) {
-  std::string key = scheduler == nullptr ? "" : digest_of(request.GetTypeName(), desk.request);
-  auto work = [request = std::move(request), respond](const std::stop_token& stop,
-                                                      const ProgressSink&) {
-    return Answer{.response = to_bytes(respond(request, stop))};
+Order plain_order(Scheduler& scheduler, const Bytes& request, Respond respond) {
+  auto work = [bytes = request, respond](const std::stop_token& stop, const ProgressSink&) mutable {
+    return Answer{.response = to_bytes(respond(take_parsed<Request>(bytes), stop))};
   };
-  return {scheduler, {std::move(key), size_of(desk.request), std::move(work)}};
+  return {&scheduler,
+          {digest_of(Request().GetTypeName(), request), size_of(request), std::move(work)}};
 }
 
 // The number of threads never changes a plan, though a negative one is refused.
-std::string key_for_plan(std::string_view label, v1::PlanRequest& request) {
-  const int threads = request.threads();
-  request.set_threads(std::min(threads, 0));
-  std::string key = digest_of(label, to_bytes(request));
-  request.set_threads(threads);
-  return key;
+std::string key_for_search(const Bytes& request) {
+  const SplitMessage threads = split_off_field(request, v1::PlanRequest::kThreadsFieldNumber);
+  return digest_of("Plan",
+                   parsed<v1::PlanRequest>(threads.field).threads() < 0 ? request : threads.rest);
 }
 
 // Plan, PlanWithProgress and ViewPlan all share this.
-Order search_order(const Desk& desk, v1::PlanRequest request) {
-  std::string key = key_for_plan("Plan", request);
-  auto work = [request = std::move(request)](const std::stop_token& stop,
-                                             const ProgressSink& report) {
+Order search_order(Scheduler& scheduler, const Bytes& request) {
+  auto work = [bytes = request](const std::stop_token& stop, const ProgressSink& report) mutable {
     std::chrono::steady_clock::time_point next_report;
-    return answer_with_views(answer_plan(request, stop, [&](const v1::Progress& progress) {
+    const auto report_now_and_then = [&](const v1::Progress& progress) {
       const auto now = std::chrono::steady_clock::now();
       if (now < next_report) return;
       next_report = now + kTimeBetweenPlanReports;
       report(to_bytes(progress));
-    }));
+    };
+    return answer_with_views(
+        answer_plan(take_parsed<v1::PlanRequest>(bytes), stop, report_now_and_then));
   };
-  return {&desk.planning, {std::move(key), size_of(desk.request), std::move(work)}};
+  return {&scheduler, {key_for_search(request), size_of(request), std::move(work)}};
 }
 
 // Listening slows a solve, so calls with progress do not share with those without.
 Order solve_order(const Desk& desk, bool with_progress) {
-  auto work = [request = request_at<v1::SolveRequest>(desk), arrival = desk.arrival, with_progress](
+  auto work = [bytes = desk.request, arrival = desk.arrival, with_progress](
                   const std::stop_token& stop, const ProgressSink& report) mutable {
     std::function<void(v1::Solution)> on_progress;
     if (with_progress) on_progress = [&](const v1::Solution& best) { report(to_bytes(best)); };
-    const v1::Solution solution = answer_solve(std::move(request), arrival, stop, on_progress);
+    const v1::Solution solution =
+        answer_solve(take_parsed<v1::SolveRequest>(bytes), arrival, stop, on_progress);
     return Answer{.response = to_bytes(solution), .is_repeatable = !solution.out_of_time()};
   };
   return {&desk.planning,
@@ -84,58 +74,66 @@ Order solve_order(const Desk& desk, bool with_progress) {
 
 }  // namespace
 
-Order order_plan(const Desk& desk) { return search_order(desk, request_at<v1::PlanRequest>(desk)); }
+Order order_plan(const Desk& desk) { return search_order(desk.planning, desk.request); }
 
 Order order_rank_view(const Desk& desk) {
-  auto request = request_at<v1::ViewPlanRequest>(desk);
-  Order order = search_order(desk, std::move(*request.mutable_plan()));
-  order.reply = [rank = request.rank(), with_programs = request.with_programs()](
-                    const Answer& plan) { return plan.views->view(rank, with_programs); };
+  const SplitMessage plan = split_off_field(desk.request, v1::ViewPlanRequest::kPlanFieldNumber);
+  Order order = search_order(desk.planning, plan.content);
+  order.reply = [asked = parsed<v1::ViewPlanRequest>(plan.rest)](const Answer& answer) {
+    return answer.views->view(asked.rank(), asked.with_programs());
+  };
   return order;
 }
 
 Order order_estimate(const Desk& desk) {
-  return plain_order(
-      desk, &desk.planning, request_at<v1::PlanRequest>(desk),
+  return plain_order<v1::PlanRequest>(
+      desk.planning, desk.request,
       [](const auto& request, const auto& stop) { return answer_estimate(request, stop); });
 }
 
 // One rank's answer takes less time than handing it to another thread would.
 Order order_groups(const Desk& desk) {
-  auto groups = request_at<v1::GroupsRequest>(desk);
-  Scheduler* scheduler = groups.has_rank() ? nullptr : &desk.queries;
-  return plain_order(desk, scheduler, std::move(groups),
-                     [](const auto& request, const auto&) { return answer_groups(request); });
+  auto groups = parsed<v1::GroupsRequest>(desk.request);
+  if (groups.has_rank()) {
+    return {.task = {.work = [groups = std::move(groups)](const auto&, const auto&) {
+              return Answer{.response = to_bytes(answer_groups(groups))};
+            }}};
+  }
+  return plain_order<v1::GroupsRequest>(
+      desk.queries, desk.request,
+      [](const auto& request, const auto&) { return answer_groups(request); });
 }
 
 Order order_batch_groups(const Desk& desk) {
-  return plain_order(desk, &desk.queries, request_at<v1::BatchGroupsRequest>(desk),
-                     [](const auto& request, const auto&) { return answer_batch_groups(request); });
+  return plain_order<v1::BatchGroupsRequest>(
+      desk.queries, desk.request,
+      [](const auto& request, const auto&) { return answer_batch_groups(request); });
 }
 
 // Listing the strategies is a search.
 Order order_operator(const Desk& desk) {
-  auto single = request_at<v1::OperatorRequest>(desk);
-  Scheduler* scheduler = single.strategy().empty() ? &desk.planning : &desk.queries;
-  return plain_order(desk, scheduler, std::move(single), [](const auto& request, const auto& stop) {
-    return answer_operator(request, stop);
-  });
+  const bool is_search = parsed<v1::OperatorRequest>(desk.request).strategy().empty();
+  return plain_order<v1::OperatorRequest>(
+      is_search ? desk.planning : desk.queries, desk.request,
+      [](const auto& request, const auto& stop) { return answer_operator(request, stop); });
 }
 
 Order order_reshard(const Desk& desk) {
-  return plain_order(desk, &desk.queries, request_at<v1::ReshardRequest>(desk),
-                     [](const auto& request, const auto&) { return answer_reshard(request); });
+  return plain_order<v1::ReshardRequest>(
+      desk.queries, desk.request,
+      [](const auto& request, const auto&) { return answer_reshard(request); });
 }
 
 Order order_verify(const Desk& desk) {
-  return plain_order(
-      desk, &desk.planning, request_at<v1::VerifyRequest>(desk),
+  return plain_order<v1::VerifyRequest>(
+      desk.planning, desk.request,
       [](const auto& request, const auto& stop) { return answer_verify(request, stop); });
 }
 
 Order order_calibrate(const Desk& desk) {
-  return plain_order(desk, &desk.planning, request_at<v1::CalibrateRequest>(desk),
-                     [](const auto& request, const auto&) { return answer_calibrate(request); });
+  return plain_order<v1::CalibrateRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto&) { return answer_calibrate(request); });
 }
 
 Order order_solve(const Desk& desk) { return solve_order(desk, /*with_progress=*/false); }

@@ -7,7 +7,8 @@
 
 namespace shardplan {
 
-// Each function throws BadInput if the bytes are not its request.
+// These run on gRPC's threads, so a request that may be large is only hashed here. Its task parses
+// it, once for all callers. They may throw BadInput.
 struct Desk {
   Scheduler& planning;
   Scheduler& queries;

@@ -16,8 +16,9 @@
 namespace shardplan {
 namespace {
 
-// Every rank of a large job may ask its own question at the same moment.
-constexpr SchedulerLimits kQueryLimits{.workers = 1, .waiting_tasks = 32'768};
+// Every rank of a large job may ask its own question at the same moment. With a second worker, one
+// large question holds up no others.
+constexpr SchedulerLimits kQueryLimits{.workers = 2, .waiting_tasks = 32'768};
 
 SchedulerLimits planning_limits(const ServerOptions& options) {
   return {.workers = options.workers > 0 ? options.workers : available_cores(),

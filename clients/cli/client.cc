@@ -20,9 +20,13 @@ using CallClock = std::chrono::system_clock;  // gRPC's
 constexpr std::chrono::milliseconds kPauseWhenAway(100);
 constexpr std::chrono::milliseconds kPauseWhenBusy(1000);
 
-CallClock::time_point seconds_from_now(double seconds, std::string_view flag) {
+void check_seconds(std::optional<double> seconds, std::string_view flag) {
+  if (seconds && (std::isnan(*seconds) || *seconds < 0))
+    refuse("{} must be 0 or more, not {}", flag, *seconds);
+}
+
+CallClock::time_point seconds_from_now(double seconds) {
   constexpr double kLongest = 1e9;  // more could overflow the clock
-  if (std::isnan(seconds) || seconds < 0) refuse("{} must be 0 or more, not {}", flag, seconds);
   const std::chrono::duration<double> span(std::min(seconds, kLongest));
   return CallClock::now() + std::chrono::duration_cast<CallClock::duration>(span);
 }
@@ -44,6 +48,7 @@ std::shared_ptr<grpc::Channel> channel_to(const ConnectionOptions& options) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS, kLookupMilliseconds);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kPauseWhenAway.count());
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMostBackoffMilliseconds);
   // A cluster's http_proxy is for the internet; it cannot reach a sidecar.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -87,20 +92,24 @@ struct Client::Connection {
     }
   }
 
-  // Tries again while the server is away or busy. It keeps no state, so any call may repeat.
+  // Tries again while the server is away or busy. It keeps no state, so any call may repeat. Only
+  // the pauses count as waiting, so a long search leaves time for a restart.
   void patiently(const std::function<grpc::Status(grpc::ClientContext&)>& attempt) const {
-    std::optional<CallClock::time_point> end_of_wait;
-    while (true) {
+    for (std::chrono::duration<double> waited(0);;) {
       grpc::ClientContext context;
       context.set_deadline(deadline);
       const grpc::Status status = attempt(context);
-      if (!end_of_wait) end_of_wait = seconds_from_now(options.wait_seconds.value_or(0), "--wait");
       const bool is_away = status.error_code() == grpc::UNAVAILABLE;
-      if (!(is_away || is_busy(status, context)) || CallClock::now() >= *end_of_wait) {
+      if (!(is_away || is_busy(status, context)) ||
+          waited.count() >= options.wait_seconds.value_or(0)) {
         check(status);
         return;
       }
-      std::this_thread::sleep_for(is_away ? kPauseWhenAway : kPauseWhenBusy);
+      const std::chrono::milliseconds pause = is_away ? kPauseWhenAway : kPauseWhenBusy;
+      const CallClock::time_point end_of_pause = CallClock::now() + pause;
+      channel->WaitForConnected(end_of_pause);  // gRPC reconnects only while it is polled
+      std::this_thread::sleep_until(end_of_pause);
+      waited += pause;
     }
   }
 
@@ -136,9 +145,9 @@ struct Client::Connection {
 Client::Client(const ConnectionOptions& options) : connection_(std::make_unique<Connection>()) {
   Connection& connection = *connection_;
   connection.options = options;
-  if (options.wait_seconds) seconds_from_now(*options.wait_seconds, "--wait");
-  if (options.timeout_seconds)
-    connection.deadline = seconds_from_now(*options.timeout_seconds, "--timeout");
+  check_seconds(options.wait_seconds, "--wait");
+  check_seconds(options.timeout_seconds, "--timeout");
+  if (options.timeout_seconds) connection.deadline = seconds_from_now(*options.timeout_seconds);
   connection.channel =
       options.address.empty()
           ? connection.own_server.emplace(ServerOptions{.workers = 1, .cache_bytes = 0})

@@ -43,7 +43,10 @@ auto number_into(int& number, int most) {
 }
 
 auto text_into(std::string& value) {
-  return [&value](const std::string& text) { value = text; };
+  return [&value](const std::string& text) {
+    if (text.empty()) refuse("give a value, or leave the flag out");  // or TLS could be off unseen
+    value = text;
+  };
 }
 
 int64_t size_in(const std::string& text) {

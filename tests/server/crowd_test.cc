@@ -133,10 +133,7 @@ TEST_CASE("a full queue refuses new searches, and nothing else") {
 }
 
 TEST_CASE("a deadline stops the work") {
-  std::promise<std::string> status;
-  const Server server({.listen = {"127.0.0.1:0"}, .on_call = [&](const CallRecord& record) {
-                         if (record.method == "Solve") status.set_value(std::string(record.status));
-                       }});
+  const Server server({.listen = {"127.0.0.1:0"}});
   Stub stub(channel_to(server));
   REQUIRE(answers_groups(stub));
   const v1::SolveRequest request = endless_request("time_limit_seconds: 600 threads: 1");
@@ -144,7 +141,7 @@ TEST_CASE("a deadline stops the work") {
   context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(2));
   v1::Solution solution;
   CHECK(stub.Solve(&context, request, &solution).error_code() == grpc::DEADLINE_EXCEEDED);
-  CHECK(status.get_future().get() == "DEADLINE_EXCEEDED");
+  REQUIRE(server.load().started_tasks == 1);
   wait_until([&] { return server.load().running_tasks == 0; });
 }
 

@@ -239,7 +239,8 @@ TEST_CASE("another program's socket or file is left alone") {
 }
 
 TEST_CASE("a malformed address is bad input") {
-  const std::string address = GENERATE("", "127.0.0.1", "50051", "127.0.0.1:70000", "unix:");
+  const std::string address =
+      GENERATE("", "127.0.0.1", "50051", "127.0.0.1:70000", "unix:", "unix:s%61");
   CHECK_THROWS_AS(Server({.listen = {address}}), BadInput);
 }
 

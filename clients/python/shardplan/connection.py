@@ -81,17 +81,20 @@ class Connection:
             self.private.stop()
 
     def patiently(self, attempt: Callable[[float | None], Result]) -> Result:
-        """`attempt` gets the seconds that it may take. Any call may repeat: no state is kept."""
-        timeout, start, end_of_wait = self._timeout_seconds, time.monotonic(), None
+        """`attempt` gets the seconds that it may take. Any call may repeat: no state is kept.
+
+        Only the pauses count as waiting, so a long search leaves time for a restart.
+        """
+        timeout, start, waited = self._timeout_seconds, time.monotonic(), 0.0
         while True:
             try:
                 return attempt(None if timeout is None else start + timeout - time.monotonic())
             except grpc.RpcError as failure:
-                end_of_wait = end_of_wait or time.monotonic() + self._wait_seconds
                 if self.private:
                     self.private.check_running()
                 is_away = failure.code() == grpc.StatusCode.UNAVAILABLE
                 pause = POLL_SECONDS if is_away else seconds_until_retry(failure)
-                if pause is None or time.monotonic() >= end_of_wait:
+                if pause is None or waited >= self._wait_seconds:
                     raise error_for(failure, self.address) from None
+            waited += pause
             time.sleep(pause * self._random.uniform(0.5, 1.5))  # so that ranks do not return as one

@@ -15,6 +15,7 @@ import grpc
 import pytest
 
 import shardplan
+from shardplan.connection import Connection
 from shardplan.v1.solve_pb2 import Problem
 
 BIN = Path(os.environ["SHARDPLAN_BIN"])
@@ -181,6 +182,7 @@ def test_mutual_tls_turns_away_a_client_without_a_certificate(sidecar, keys, tmp
         ("--tls-cert server.crt --tls-key server.crt", "holds no private key"),
         ("--tls-cert lost.crt --tls-key server.key", "cannot read lost.crt"),
         ("--tls-client-ca ca.crt", "needs --tls-cert"),
+        ("--tls-client-ca ", "--tls-client-ca: give a value"),
         ("--cache-size lots", "--cache-size: give a size"),
         ("--workers -1", "--workers: give a whole number"),
         ("--log-format jsn", 'did you mean "json"'),
@@ -190,7 +192,7 @@ def test_mutual_tls_turns_away_a_client_without_a_certificate(sidecar, keys, tmp
 )
 def test_a_bad_setting_is_named(keys, monkeypatch, flags, words):
     monkeypatch.chdir(keys)
-    refused = run("shardplan-server", "--listen", LOOPBACK, *flags.split())
+    refused = run("shardplan-server", "--listen", LOOPBACK, *flags.split(" "))
     assert refused.returncode == 2
     assert words in refused.stderr
 
@@ -254,6 +256,37 @@ def test_waiting_clients_outlive_a_server_that_is_killed_and_restarted(sidecar, 
         expected = json.loads(run("shardplan", *words).stdout)["fingerprint"]
         assert from_python.result().fingerprint == expected
         assert json.loads(from_cli.result().stdout)["fingerprint"] == expected
+
+
+def test_time_with_a_healthy_server_does_not_use_up_the_wait(tmp_path):
+    class Away(grpc.RpcError):
+        def code(self):
+            return grpc.StatusCode.UNAVAILABLE
+
+    seconds_until_away = [0, 0.6]
+
+    def attempt(_):
+        if not seconds_until_away:
+            return "answer"
+        time.sleep(seconds_until_away.pop(0))
+        raise Away
+
+    connection = Connection(f"unix:{tmp_path}/socket", None, 0.5, None)
+    assert connection.patiently(attempt) == "answer"
+
+
+def test_sigterm_ends_a_server_whose_log_is_stalled(tmp_path):
+    address = f"unix:{tmp_path}/socket"
+    command = [BIN / "shardplan-server", "--listen", address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, pipesize=4096) as server:
+        try:
+            with shardplan.Client(address) as client:
+                for _ in range(200):
+                    client.estimate(MLP, "h100:1x4")
+            server.terminate()
+            assert server.wait(60) == 0
+        finally:
+            server.kill()
 
 
 def test_clients_wait_for_a_busy_server_or_say_that_it_is(sidecar):
