@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "base/json.h"
 #include "server/calibrating.h"
+#include "server/graph_limits.h"
 #include "server/group_queries.h"
 #include "server/operator_queries.h"
 #include "server/planning.h"
@@ -17,18 +19,28 @@ namespace {
 // Each report goes to every caller that shares the search, and is for people to read.
 constexpr std::chrono::milliseconds kTimeBetweenPlanReports(100);
 
-// The task keeps the bytes only until it has parsed them.
+// A request can take a hundred times its size once parsed. One with fewer bytes than the limit on
+// values cannot pass that, and is not counted.
 template <typename Request>
-Request take_parsed(Bytes& bytes) {
-  return parsed<Request>(std::exchange(bytes, {}));
+Request checked(const Bytes& bytes) {
+  if (size_of(bytes) > kMaxJsonValues) {
+    std::string whole;
+    for (const grpc::Slice& piece : bytes) whole.append(piece.begin(), piece.end());
+    check_value_count(whole, *Request::descriptor());
+  }
+  return parsed<Request>(bytes);
 }
+
+// A task keeps the bytes only until it has parsed them.
+Bytes take(Bytes& bytes) { return std::exchange(bytes, {}); }
 
 // For requests that share their work only with their exact copies. `respond` takes the request and
 // a stop token, and returns the response.
 template <typename Request, typename Respond>
 Order plain_order(Scheduler& scheduler, const Bytes& request, Respond respond) {
   auto work = [bytes = request, respond](const std::stop_token& stop, const ProgressSink&) mutable {
-    return Answer{.response = to_bytes(respond(take_parsed<Request>(bytes), stop))};
+    const auto asked = checked<Request>(take(bytes));
+    return Answer{.response = to_bytes(respond(asked, stop))};
   };
   return {&scheduler,
           {digest_of(Request().GetTypeName(), request), size_of(request), std::move(work)}};
@@ -51,8 +63,8 @@ Order search_order(Scheduler& scheduler, const Bytes& request) {
       next_report = now + kTimeBetweenPlanReports;
       report(to_bytes(progress));
     };
-    return answer_with_views(
-        answer_plan(take_parsed<v1::PlanRequest>(bytes), stop, report_now_and_then));
+    const auto asked = checked<v1::PlanRequest>(take(bytes));
+    return answer_with_views(answer_plan(asked, stop, report_now_and_then));
   };
   return {&scheduler, {key_for_search(request), size_of(request), std::move(work)}};
 }
@@ -63,8 +75,8 @@ Order solve_order(const Desk& desk, bool with_progress) {
                   const std::stop_token& stop, const ProgressSink& report) mutable {
     std::function<void(v1::Solution)> on_progress;
     if (with_progress) on_progress = [&](const v1::Solution& best) { report(to_bytes(best)); };
-    const v1::Solution solution =
-        answer_solve(take_parsed<v1::SolveRequest>(bytes), arrival, stop, on_progress);
+    auto asked = parsed<v1::SolveRequest>(take(bytes));  // a problem has more values than a graph
+    const v1::Solution solution = answer_solve(std::move(asked), arrival, stop, on_progress);
     return Answer{.response = to_bytes(solution), .is_repeatable = !solution.out_of_time()};
   };
   return {&desk.planning,
@@ -93,7 +105,7 @@ Order order_estimate(const Desk& desk) {
 
 // One rank's answer takes less time than handing it to another thread would.
 Order order_groups(const Desk& desk) {
-  auto groups = parsed<v1::GroupsRequest>(desk.request);
+  auto groups = checked<v1::GroupsRequest>(desk.request);
   if (groups.has_rank()) {
     return {.task = {.work = [groups = std::move(groups)](const auto&, const auto&) {
               return Answer{.response = to_bytes(answer_groups(groups))};
@@ -112,7 +124,7 @@ Order order_batch_groups(const Desk& desk) {
 
 // Listing the strategies is a search.
 Order order_operator(const Desk& desk) {
-  const bool is_search = parsed<v1::OperatorRequest>(desk.request).strategy().empty();
+  const bool is_search = checked<v1::OperatorRequest>(desk.request).strategy().empty();
   return plain_order<v1::OperatorRequest>(
       is_search ? desk.planning : desk.queries, desk.request,
       [](const auto& request, const auto& stop) { return answer_operator(request, stop); });

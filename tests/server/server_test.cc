@@ -69,6 +69,14 @@ TEST_CASE("a request may exceed gRPC's default size") {
   CHECK(call(stub, &Stub::Estimate, request).first.ok());
 }
 
+TEST_CASE("a request with too many values is refused before it is parsed") {
+  const Server server({.listen = {"127.0.0.1:0"}});
+  Stub stub(channel_to(server));
+  v1::PlanRequest request = request_for("mlp.graph.json");
+  request.mutable_model()->mutable_graph()->add_tensors()->mutable_shape()->Resize(2'000'000, -1);
+  CHECK_THAT(call(stub, &Stub::Plan, request).first.error_message(), mentions("16777216 values"));
+}
+
 TEST_CASE("a solve streams answers that only get better, and ends with that of Solve") {
   const Server server({.listen = {"127.0.0.1:0"}});
   Stub stub(channel_to(server));

@@ -184,6 +184,15 @@ TEST_CASE("a malformed edge is refused by number") {
              mentions("edge 0 has a negative cost"));
 }
 
+TEST_CASE("a problem with too many costs is refused, however few tables it has") {
+  const auto repeat_a_large_edge = [](Problem& p) {
+    p.nodes.assign(2, {std::vector<Cost>(1000), std::vector<int64_t>(1000)});
+    p.tables[0].resize(1'000'000);
+    p.edges.assign(100'000, p.edges[0]);
+  };
+  CHECK_THAT(refusal(repeat_a_large_edge), mentions("at most 536870912"));
+}
+
 TEST_CASE("a senseless limit or option is refused by name") {
   const auto untouched = [](Problem&) {};
   CHECK_THAT(refusal([](Problem& p) { p.usage_limit = -1; }), mentions("usage_limit"));
