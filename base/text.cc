@@ -6,30 +6,14 @@
 #include <charconv>
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <fnmatch.h>
 
+#include "base/spelling.h"
+
 namespace shardplan {
-namespace {
-
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
@@ -65,9 +49,12 @@ std::optional<int64_t> parse_integer(std::string_view text) {
 }
 
 std::optional<int64_t> parse_bytes(std::string_view text) {
-  const std::map<std::string, double> units = {
-      {"", 1},         {"b", 1},       {"kb", 0x1p10},  {"kib", 0x1p10}, {"mb", 0x1p20},
-      {"mib", 0x1p20}, {"gb", 0x1p30}, {"gib", 0x1p30}, {"tb", 0x1p40},  {"tib", 0x1p40}};
+  std::map<std::string, double> units = {{"", 1}, {"b", 1}};
+  double scale = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    scale *= 1024;
+    for (const char* const ending : {"b", "i", "ib"}) units[prefix + ending] = scale;
+  }
   text = trim(text);
   double amount = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);

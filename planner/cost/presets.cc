@@ -1,7 +1,11 @@
 #include "planner/cost/presets.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -127,6 +131,16 @@ std::vector<DataSheet> data_sheets() {
   };
 }
 
+// "A100 80GiB" becomes "a100-80gb".
+std::string preset_spelling(std::string_view name) {
+  std::string spelt = lower_case(trim(name));
+  std::ranges::replace_if(spelt, [](char letter) { return letter == '_' || letter == ' '; }, '-');
+  if (spelt.ends_with("gib")) spelt.erase(spelt.size() - 2, 1);
+  return spelt;
+}
+
+std::string_view chip_of(std::string_view preset) { return preset.substr(0, preset.find('-')); }
+
 }  // namespace
 
 std::vector<std::string> preset_names() {
@@ -136,8 +150,15 @@ std::vector<std::string> preset_names() {
 }
 
 Cluster find_preset(std::string_view name) {
+  const std::string spelt = preset_spelling(name);
+  std::vector<std::string> of_that_chip;
   for (const DataSheet& sheet : data_sheets()) {
-    if (sheet.name == lower_case(name)) return single_device(sheet);
+    if (sheet.name == spelt) return single_device(sheet);
+    if (chip_of(sheet.name) == chip_of(spelt)) of_that_chip.push_back(in_quotes(sheet.name));
+  }
+  // By its letters, "a100" is nearest to "h100", which is another chip.
+  if (!of_that_chip.empty()) {
+    refuse("unknown device {}; did you mean {}?", in_quotes(name), fmt::join(of_that_chip, " or "));
   }
   refuse("unknown device {}; {}", in_quotes(name), suggestion(name, preset_names()));
 }

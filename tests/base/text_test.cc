@@ -19,6 +19,7 @@ TEST_CASE("Sizes of memory have binary units, in any case") {
   CHECK(parse_bytes("1000000") == 1'000'000);
   CHECK(parse_bytes("70GiB") == int64_t{70} << 30);
   CHECK(parse_bytes(" 80 gb ") == int64_t{80} << 30);
+  CHECK(parse_bytes("80Gi") == int64_t{80} << 30);
   CHECK(parse_bytes("1.5KIB") == 1536);
   CHECK_FALSE(parse_bytes(GENERATE("", "GiB", "-1", "80G", "1,5GB", "nan", "inf", "1e9TiB")));
   CHECK(bytes_text(1023) == "1023 B");

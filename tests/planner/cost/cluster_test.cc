@@ -30,6 +30,12 @@ TEST_CASE("A preset is read in any letter case") {
   CHECK(cluster.between_nodes.bandwidth == 50e9);
 }
 
+TEST_CASE("A device's memory is part of its name in GB or GiB, after any separator") {
+  const std::string name = GENERATE("A100-80GB", "a100-80GiB", "a100_80gb", "A100 80GB");
+  CHECK(parse_cluster_preset(name + ":2x8") == parse_cluster_preset("a100-80gb:2x8"));
+  CHECK(h100_file(R"("device": ")" + name + "\"") == parse_cluster_preset("a100-80gb:2x8"));
+}
+
 TEST_CASE("Every preset is valid, and has nearly its nominal memory") {
   const auto [name, gib] = GENERATE(table<std::string, int64_t>({{"a100-40gb", 40},
                                                                  {"a100-80gb", 80},
@@ -48,6 +54,8 @@ TEST_CASE("Every preset is valid, and has nearly its nominal memory") {
 TEST_CASE("A bad preset is refused with its cause") {
   const auto [text, message] = GENERATE(table<std::string, std::string>({
       {"h1000:2x8", "did you mean \"h100\"?"},
+      {"a100:2x8", R"(did you mean "a100-40gb" or "a100-80gb"?)"},
+      {"H100-SXM:2x8", "did you mean \"h100\"?"},
       {"tpu-v5p:2x8", "choose from a100-40gb"},
       {"", "such as h100:2x8"},
       {"h100", "such as h100:2x8"},

@@ -1,0 +1,17 @@
+// Telling a slip of the fingers from another word.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace shardplan {
+
+// The fewest letters to add, drop, replace or swap with a neighbour.
+size_t edit_distance(std::string_view a, std::string_view b);
+
+// Whether two keys differ only in letter case, in `_`, `-` and blanks, and by one edit, or two if
+// they are long: "memroy" for "memory" and "Between-Node" for "between_nodes", but not "notes" for
+// "cores".
+bool is_near_miss(std::string_view typed, std::string_view key);
+
+}  // namespace shardplan
