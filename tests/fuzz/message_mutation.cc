@@ -1,8 +1,11 @@
+#include <algorithm>
+#include <iterator>
 #include <memory>
 
 #include <google/protobuf/message.h>
 #include <google/protobuf/reflection.h>
 
+#include "shardplan/v1/graph.pb.h"
 #include "tests/fuzz/mutation.h"
 
 namespace shardplan::fuzz {
@@ -140,6 +143,30 @@ void change_slot(const Slot& slot, const MessageParts& parts, Dice& dice) {
   }
 }
 
+// Changes a number wherever it stands, so that lengths which must agree still do.
+void change_everywhere(const MessageParts& parts, Dice& dice) {
+  std::vector<Slot> slots;
+  std::ranges::copy_if(parts.set, std::back_inserter(slots), [](const Slot& slot) {
+    return slot.field->cpp_type() == FieldDescriptor::CPPTYPE_INT64;
+  });
+  if (slots.empty()) return;
+  int64_t from = 0;
+  change_scalar(dice.pick(slots), &Reflection::GetInt64, &Reflection::SetInt64,
+                [&](int64_t old) { return from = old; });
+  const int64_t to = dice.integer(from);
+  for (const Slot& slot : slots) {
+    change_scalar(slot, &Reflection::GetInt64, &Reflection::SetInt64,
+                  [&](int64_t old) { return old == from ? to : old; });
+  }
+}
+
+v1::Graph* graph_among(const MessageParts& parts) {
+  for (const Slot& slot : parts.all) {
+    if (auto* const graph = dynamic_cast<v1::Graph*>(slot.owner)) return graph;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::optional<std::string> mutated_message(const std::string& input, const Message& prototype,
@@ -148,7 +175,15 @@ std::optional<std::string> mutated_message(const std::string& input, const Messa
   if (!message->ParseFromString(input)) return std::nullopt;
   MessageParts parts;
   list_slots(*message, parts);
-  change_slot(dice.pick(parts.set.empty() || dice.one_in(2) ? parts.all : parts.set), parts, dice);
+  v1::Graph* const graph = graph_among(parts);
+  if (graph != nullptr && dice.one_in(4)) {
+    grow_graph(*graph, dice);
+  } else if (dice.one_in(4)) {
+    change_everywhere(parts, dice);
+  } else {
+    change_slot(dice.pick(parts.set.empty() || dice.one_in(2) ? parts.all : parts.set), parts,
+                dice);
+  }
   return message->SerializeAsString();
 }
 

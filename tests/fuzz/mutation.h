@@ -11,6 +11,10 @@ namespace google::protobuf {
 class Message;
 }
 
+namespace shardplan::v1 {
+class Graph;
+}
+
 namespace shardplan::fuzz {
 
 // Seeded choices, and values that are near an old one or at the edge of a type.
@@ -47,5 +51,8 @@ std::string mutated(const std::string& input, const google::protobuf::Message* p
 std::optional<std::string> mutated_json(const std::string& input, Dice& dice);
 std::optional<std::string> mutated_message(const std::string& input,
                                            const google::protobuf::Message& prototype, Dice& dice);
+
+// Adds an operator from one of the seeds, which reads what the graph has so far.
+void grow_graph(v1::Graph& graph, Dice& dice);
 
 }  // namespace shardplan::fuzz

@@ -1,6 +1,8 @@
 // A PlanRequest in binary, for Estimate and Plan. The validator checks every plan on its way out.
 #include <cmath>
 
+#include "planner/verify/simulate.h"
+#include "planner/verify/verify.h"
 #include "server/plan_messages.h"
 #include "server/planning.h"
 #include "server/sources.h"
@@ -12,6 +14,7 @@ namespace {
 
 // Larger clusters would take the time of thousands of other cases.
 constexpr int64_t kMostFuzzedDevices = 16;
+constexpr double kMostFuzzedWork = 1e6;  // of a simulation
 
 std::vector<std::string> request_seeds() {
   std::vector<std::string> seeds;
@@ -21,14 +24,19 @@ std::vector<std::string> request_seeds() {
   return seeds;
 }
 
-void check_answer(const v1::Plan& answer) {
+void check_answer(const v1::Plan& answer, const std::stop_token& stop) {
   v1::Plan received;
   expect(received.ParseFromString(answer.SerializeAsString()), "a client can parse the plan");
   const double seconds = received.estimate().step_seconds();
   expect(std::isfinite(seconds) && seconds >= 0, "the step takes a finite time");
   must_accept([&] {
-    expect(validated_message(from_message(received)).fingerprint() == answer.fingerprint(),
+    const Plan plan = from_message(received);
+    expect(validated_message(plan).fingerprint() == answer.fingerprint(),
            "the plan reads back as it was");
+    if (simulation_work(plan) > kMostFuzzedWork) return;
+    for (const std::string& fault : verify(plan, 0, stop).faults) {
+      expect(false, "the plan computes what its graph does: " + fault);
+    }
   });
 }
 
@@ -38,8 +46,8 @@ void check_request(const std::string& input) {
   if (device_count(read_cluster(request.cluster())) > kMostFuzzedDevices) return;
   if (request.threads() >= 0) request.set_threads(1);
   briefly([&](const std::stop_token& stop) {
-    may_refuse([&] { check_answer(answer_estimate(request, stop)); });
-    check_answer(answer_plan(request, stop));
+    may_refuse([&] { check_answer(answer_estimate(request, stop), stop); });
+    check_answer(answer_plan(request, stop), stop);
   });
 }
 

@@ -29,7 +29,7 @@ fuzz_one() {
     mkdir -p "$folder/corpus"
     SHARDPLAN_FUZZ_SEEDS=$folder/corpus $program
   fi
-  $program -max_total_time=600 -timeout=30 -max_len=100000 -print_final_stats=1 \
+  $program -max_total_time=600 -timeout=30 -max_len=100000 -mutate_depth=2 -print_final_stats=1 \
     -artifact_prefix="$folder/" "${@:2}" "${corpus[@]}"
 }
 
