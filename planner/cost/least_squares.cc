@@ -100,6 +100,7 @@ bool descend(const LogModel& model, VectorXd& shift) {
 LeastSquares solve_least_squares(const Residuals& residuals, const std::vector<double>& start) {
   constexpr int kMostSteps = 100;
   const LogModel model = {residuals, start};
+  if (start.empty()) return {.loss = model.loss(VectorXd())};
   VectorXd shift = scan_for_start(model);
   for (int step = 0; step < kMostSteps && descend(model, shift);) ++step;
 

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "planner/cost/cluster_text.h"
+#include "planner/cost/least_squares.h"
 #include "tests/support/catch.h"
 
 namespace shardplan {
@@ -107,6 +108,13 @@ TEST_CASE("Kernels give the device's rates") {
   CHECK(device.memory_bandwidth * device.memory_efficiency == Approx(30e9).epsilon(0.01));
   CHECK(device.peak_flops * device.matmul_efficiency == Approx(400e9).epsilon(0.05));
   CHECK(device.peak_float32_flops * device.matmul_efficiency == Approx(25e9).epsilon(0.05));
+}
+
+TEST_CASE("With every figure left out, a fit has only its loss") {
+  const LeastSquares fit =
+      solve_least_squares([](const std::vector<double>&) { return std::vector{0.0, 0.12}; }, {});
+  CHECK(fit.unknowns.empty());
+  CHECK(fit.loss == Approx(0.04));
 }
 
 TEST_CASE("A timing that makes no sense is refused by its place") {
