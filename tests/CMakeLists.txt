@@ -76,3 +76,8 @@ set_target_properties(shardplan_api shardplan_probes PROPERTIES UNITY_BUILD OFF)
 file(GLOB kernels ${PROJECT_SOURCE_DIR}/planner/solver/kernels/*.cc)
 set_source_files_properties(${kernels} TARGET_DIRECTORY shardplan_solver
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(CMAKE_UNITY_BUILD)
+  # Joined, the server's files bring these libraries to every program that uses one of them.
+  target_link_libraries(shardplan_server INTERFACE
+    $<LINK_ONLY:prometheus-cpp::pull> $<LINK_ONLY:spdlog::spdlog>)
+endif()
