@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "base/within.h"
 #include "planner/plan/staging.h"
 #include "planner/rules/catalog.h"
 #include "planner/search/effort.h"
@@ -110,6 +111,7 @@ void check_stages(const Subject& subject) {
 void settle_batch(Subject& subject) {
   const int64_t own = batch_length(subject.whole).value_or(1);
   if (subject.job.global_batch == 0) subject.job.global_batch = own;
+  within("the graph's batch", [&] { check_job(subject.job); });
   if (subject.batching.fixed && subject.job.global_batch != own) {
     refuse("global_batch: the graph's batch of {} cannot be made {}, because {}", own,
            subject.job.global_batch, *subject.batching.fixed);
