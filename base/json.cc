@@ -4,9 +4,12 @@
 #include <cmath>
 #include <utility>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/errors.h"
+#include "base/spelling.h"
 #include "base/text.h"
 
 namespace shardplan {
@@ -184,21 +187,32 @@ json parse_json(std::string_view text, const std::stop_token& stop) {
   return document;
 }
 
-JsonField::JsonField(std::shared_ptr<const json> value, std::string path)
-    : value_(std::move(value)), path_(std::move(path)) {}
+struct JsonField::Document {
+  static constexpr size_t kMostNamedKeys = 5;
+
+  explicit Document(json value) : root(std::move(value)) {}
+
+  json root;
+  size_t extra_keys = 0;
+  std::vector<std::string> first_extra_keys;  // their paths, in quotes
+};
+
+JsonField::JsonField(std::shared_ptr<Document> document, const json& value, std::string path)
+    : document_(std::move(document)), value_(&value), path_(std::move(path)) {}
 
 JsonField JsonField::parse(std::string_view text, const std::stop_token& stop) {
   return of(parse_json(text, stop));
 }
 
 JsonField JsonField::of(json document) {
-  return {std::make_shared<const json>(std::move(document)), ""};
+  const auto shared = std::make_shared<Document>(std::move(document));
+  return {shared, shared->root, ""};
 }
 
 std::optional<JsonField> JsonField::find(std::string_view key) const {
   const auto member = object().find(key);
   if (member == object().end() || member->is_null()) return std::nullopt;
-  return JsonField({value_, &*member}, path_to(key));
+  return JsonField(document_, *member, path_to(key));
 }
 
 JsonField JsonField::at(std::string_view key) const {
@@ -209,11 +223,34 @@ JsonField JsonField::at(std::string_view key) const {
 
 bool JsonField::is_null(std::string_view key) const { return object().contains(key) && !find(key); }
 
-void JsonField::allow_only(std::span<const std::string> known) const {
-  for (const auto& [key, member] : object().items()) {
-    if (is_remark(key) || std::ranges::find(known, key) != known.end()) continue;
-    refuse("unknown key {}; {}", in_quotes(path_to(key)), suggestion(key, known));
+std::optional<std::string> JsonField::misspelling_of(std::string_view key) const {
+  if (object().contains(key)) return std::nullopt;
+  for (const auto& [typed, member] : object().items()) {
+    if (!is_remark(typed) && is_near_miss(typed, key)) return typed;
   }
+  return std::nullopt;
+}
+
+void JsonField::expect_keys(std::span<const std::string> known) const {
+  for (const auto& [typed, member] : object().items()) {
+    if (is_remark(typed) || std::ranges::find(known, typed) != known.end()) continue;
+    for (const std::string& key : known) {
+      // Beside the key itself, only another way to write it is a mistake: "notes" is not "nodes".
+      if (object().contains(key) ? !is_same_word(typed, key) : !is_near_miss(typed, key)) continue;
+      refuse("unknown key {}; did you mean {}?", in_quotes(path_to(typed)), in_quotes(key));
+    }
+    if (++document_->extra_keys <= Document::kMostNamedKeys) {
+      document_->first_extra_keys.push_back(in_quotes(path_to(typed)));
+    }
+  }
+}
+
+void JsonField::warn_of_extra_keys(std::vector<std::string>& warnings) const {
+  if (document_->extra_keys == 0) return;
+  const size_t more = document_->extra_keys - document_->first_extra_keys.size();
+  warnings.push_back(fmt::format("unknown keys are ignored: {}{}",
+                                 fmt::join(document_->first_extra_keys, ", "),
+                                 more == 0 ? "" : fmt::format(" and {} more", more)));
 }
 
 std::vector<JsonField> JsonField::items() const {
@@ -221,7 +258,7 @@ std::vector<JsonField> JsonField::items() const {
   std::vector<JsonField> fields;
   fields.reserve(value_->size());
   for (const json& item : *value_) {
-    fields.push_back({{value_, &item}, fmt::format("{}[{}]", path_, fields.size())});
+    fields.push_back({document_, item, fmt::format("{}[{}]", path_, fields.size())});
   }
   return fields;
 }

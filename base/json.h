@@ -35,9 +35,15 @@ class JsonField {
   JsonField at(std::string_view key) const;
   bool is_null(std::string_view key) const;  // present, and null
 
-  // Refuses a key that is not `known`, with a suggestion. Remarks may stand anywhere: "comment",
-  // "description", and keys that start with "_", "$", "#" or "/".
-  void allow_only(std::span<const std::string> known) const;
+  // The object's key that looks like a misspelling of `key`, if `key` itself is absent.
+  std::optional<std::string> misspelling_of(std::string_view key) const;
+
+  // Refuses a misspelling of a `known` key, with a suggestion. Any other key is extra, unless it is
+  // a remark: "comment", "description", or one that starts with "_", "$", "#" or "/".
+  void expect_keys(std::span<const std::string> known) const;
+
+  // Adds a warning if expect_keys has met extra keys anywhere in the document.
+  void warn_of_extra_keys(std::vector<std::string>& warnings) const;
 
   std::vector<JsonField> items() const;
   int64_t integer(int64_t least, int64_t most) const;  // 8.0 and 1e3 are integers too
@@ -53,12 +59,15 @@ class JsonField {
   [[noreturn]] void reject(std::string_view expected) const;
 
  private:
-  JsonField(std::shared_ptr<const nlohmann::json> value, std::string path);
+  struct Document;
+
+  JsonField(std::shared_ptr<Document> document, const nlohmann::json& value, std::string path);
 
   const nlohmann::json& object() const;
   std::string path_to(std::string_view key) const;
 
-  std::shared_ptr<const nlohmann::json> value_;  // keeps the whole document alive
+  std::shared_ptr<Document> document_;
+  const nlohmann::json* value_;
   std::string path_;
 };
 

@@ -38,6 +38,10 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+bool is_same_word(std::string_view typed, std::string_view key) {
+  return bare_letters(typed) == bare_letters(key);
+}
+
 bool is_near_miss(std::string_view typed, std::string_view key) {
   constexpr size_t kLongKey = 8;
   if (typed.size() > 2 * (key.size() + 1)) return false;  // spares a huge text the table

@@ -75,11 +75,13 @@ v1::Fit write_fit(const Fit& fit) {
 }  // namespace
 
 v1::CalibrateResponse answer_calibrate(const v1::CalibrateRequest& request) {
-  const Cluster start = read_cluster(request.cluster());
+  std::vector<std::string> warnings;
+  const Cluster start = read_cluster(request.cluster(), &warnings);
   const RunHints hints = read_run_hints(request.hints());
   Timings timings = {.collectives = to_vector(request.collectives(), read_collective_timing),
                      .kernels = to_vector(request.kernels(), read_kernel_timing)};
   v1::CalibrateResponse response;
+  fill(response.mutable_notes(), warnings);
   for (const v1::File& log : request.logs()) {
     const std::string label = label_of(log, "log");
     const NcclRuns found =

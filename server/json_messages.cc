@@ -105,7 +105,7 @@ void read_message(const JsonField& json, Message& message, const std::stop_token
     const FieldDescriptor& field = *type.field(i);
     keys.push_back(json.find(field.json_name()) ? field.json_name() : field.name());
   }
-  json.allow_only(keys);
+  json.expect_keys(keys);
   for (int i = 0; i < type.field_count(); ++i) {
     if (const auto value = json.find(keys[i])) read_field(*value, *type.field(i), message, stop);
   }

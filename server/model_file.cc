@@ -46,7 +46,8 @@ void expand_shorthands(Json& graph, const std::stop_token& stop) {
 
 }  // namespace
 
-std::optional<v1::Graph> parse_graph_file(const std::string& content, const std::stop_token& stop) {
+std::optional<v1::Graph> parse_graph_file(const std::string& content, const std::stop_token& stop,
+                                          std::vector<std::string>* warnings) {
   if (content.starts_with(kBinaryGraphStart)) return parse_binary_graph(content);
 
   Json json = parse_json(content, stop);
@@ -62,7 +63,9 @@ std::optional<v1::Graph> parse_graph_file(const std::string& content, const std:
   }
   expand_shorthands(json, stop);
   v1::Graph graph;
-  read_message(JsonField::of(std::move(json)), graph, stop);
+  const JsonField file = JsonField::of(std::move(json));
+  read_message(file, graph, stop);
+  if (warnings != nullptr) file.warn_of_extra_keys(*warnings);
   return graph;
 }
 

@@ -46,7 +46,10 @@ ImportedModel read_model(const v1::ModelSource& source, const Job& job,
   if (!source.has_file()) refuse("model needs a file or a graph");
   return within(label_of(source.file(), "model"), [&] {
     const std::string& content = source.file().content();
-    if (const auto graph = parse_graph_file(content, stop)) return read_graph(*graph, length, stop);
+    std::vector<std::string> warnings;
+    if (const auto graph = parse_graph_file(content, stop, &warnings)) {
+      return ImportedModel{read_graph(*graph, length, stop).graph, warnings};
+    }
     ImportedModel model = import_hugging_face(content, length);
     if (job.global_batch == 0) refuse("a config has no batch; give global_batch (--global-batch)");
     return model;
@@ -57,11 +60,13 @@ ImportedModel read_model(const v1::ModelSource& source, const Job& job,
 template <typename Make>
 v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop, Make make) {
   if (request.threads() < 0) refuse("threads must be 0 or more, not {}", request.threads());
-  const Job job = from_message(request.job(), read_cluster(request.cluster()));
+  std::vector<std::string> warnings;
+  const Job job = from_message(request.job(), read_cluster(request.cluster(), &warnings));
   const ImportedModel model = read_model(request.model(), job, stop);
   throw_if_stopped(stop);
   Plan plan = make(model.graph, job, from_message(request.pins()));
-  plan.warnings.insert(plan.warnings.begin(), model.warnings.begin(), model.warnings.end());
+  warnings.insert(warnings.end(), model.warnings.begin(), model.warnings.end());
+  plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
   return validated_message(plan, stop);
 }
 

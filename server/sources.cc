@@ -11,12 +11,12 @@ namespace {
 
 constexpr double kBytesPerGigabit = 1e9 / 8;
 
-Cluster read_cluster_source(const v1::ClusterSource& source) {
+Cluster read_cluster_source(const v1::ClusterSource& source, std::vector<std::string>* warnings) {
   if (source.has_preset()) return parse_cluster_preset(source.preset());
   if (source.has_cluster()) return from_message(source.cluster());
   if (!source.has_file()) refuse("cluster needs a preset such as h100:2x8, a file or a cluster");
   return within(label_of(source.file(), "cluster"),
-                [&] { return parse_cluster_file(source.file().content()); });
+                [&] { return parse_cluster_file(source.file().content(), warnings); });
 }
 
 }  // namespace
@@ -25,8 +25,8 @@ std::string label_of(const v1::File& file, std::string_view otherwise) {
   return printable(file.name().empty() ? otherwise : file.name());
 }
 
-Cluster read_cluster(const v1::ClusterSource& source) {
-  Cluster cluster = read_cluster_source(source);
+Cluster read_cluster(const v1::ClusterSource& source, std::vector<std::string>* warnings) {
+  Cluster cluster = read_cluster_source(source, warnings);
   if (source.has_inter_node_gbps()) {
     cluster.between_nodes.bandwidth = source.inter_node_gbps() * kBytesPerGigabit;
     within(fmt::format("inter_node_gbps (--inter-node-gbps) {}", source.inter_node_gbps()),

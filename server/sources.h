@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "device_matrix/device_matrix.h"
 #include "planner/cost/cluster.h"
@@ -15,7 +16,7 @@ namespace shardplan {
 // What messages call a file.
 std::string label_of(const v1::File& file, std::string_view otherwise);
 
-Cluster read_cluster(const v1::ClusterSource& source);
+Cluster read_cluster(const v1::ClusterSource& source, std::vector<std::string>* warnings = nullptr);
 
 // One that has at least so many devices.
 Cluster read_cluster(const v1::ClusterSource& source, int64_t devices);

@@ -87,7 +87,8 @@ std::vector<std::string> derived_faults(const v1::Plan& given, const Plan& plan,
   return mismatches.faults();
 }
 
-v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop) {
+v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop,
+                         std::vector<std::string>& notes) {
   const JsonField json = JsonField::parse(content, stop);
   if (!json.find("stages")) refuse("this is not a plan; save one with `shardplan plan -o FILE`");
   // A later version may have any keys, so its number is looked at first.
@@ -96,6 +97,7 @@ v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop
   }
   v1::Plan message;
   read_message(json, message, stop);
+  json.warn_of_extra_keys(notes);
   return message;
 }
 
@@ -139,7 +141,11 @@ v1::VerifyResponse answer_verify(const v1::VerifyRequest& request, const std::st
   if (request.has_plan()) return verify_message(request.plan(), request.seed(), stop);
   if (!request.has_file()) refuse("give a plan, or a file that holds one");
   return within(label_of(request.file(), "plan"), [&] {
-    return verify_message(parse_plan_file(request.file().content(), stop), request.seed(), stop);
+    std::vector<std::string> notes;
+    const v1::Plan plan = parse_plan_file(request.file().content(), stop, notes);
+    v1::VerifyResponse response = verify_message(plan, request.seed(), stop);
+    for (const std::string& note : notes) response.add_notes(note);
+    return response;
   });
 }
 

@@ -56,7 +56,8 @@ std::vector<std::string> preset_names();
 // Reads and checks "h100:2x8".
 Cluster parse_cluster_preset(std::string_view text);
 
-// Reads and checks the JSON that docs/clusters.md describes.
-Cluster parse_cluster_file(std::string_view json);
+// Reads and checks the JSON that docs/clusters.md describes. A warning names any keys that it
+// ignores.
+Cluster parse_cluster_file(std::string_view json, std::vector<std::string>* warnings = nullptr);
 
 }  // namespace shardplan

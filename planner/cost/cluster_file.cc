@@ -83,7 +83,7 @@ int64_t memory_size(const JsonField& field) {
 }
 
 void read_device(const JsonField& fields, Device& device) {
-  fields.allow_only(std::vector<std::string>{
+  fields.expect_keys(std::vector<std::string>{
       "preset", "name", "peak_flops", "peak_float32_flops", "matmul_efficiency",
       "attention_efficiency", "memory", "memory_bandwidth", "memory_efficiency", "launch",
       "vendor_attention_efficiency", "cores", "tile", "issue"});
@@ -108,7 +108,7 @@ void read_device(const JsonField& fields, Device& device) {
 void read_link(const JsonField& file, std::string_view key, Link& link) {
   if (link.bandwidth > 0 && !file.find(key)) return;
   const JsonField fields = file.at(key);
-  fields.allow_only(std::vector<std::string>{"bandwidth", "efficiency", "latency"});
+  fields.expect_keys(std::vector<std::string>{"bandwidth", "efficiency", "latency"});
   read_quantity(fields, "bandwidth", kBandwidthUnits, link.bandwidth);
   read_efficiency(fields, "efficiency", link.efficiency);
   read_quantity(fields, "latency", kTimeUnits, link.latency);
@@ -125,14 +125,14 @@ Cluster device_with_preset_links(const JsonField& device) {
 
 }  // namespace
 
-Cluster parse_cluster_file(std::string_view json) {
+Cluster parse_cluster_file(std::string_view json, std::vector<std::string>* warnings) {
   const JsonField file = JsonField::parse(json);
   const auto version = file.find("format_version");
   if (version && version->integer(1, INT32_MAX) != kClusterFormatVersion) {
     version->reject(fmt::format("{} for this release of shardplan", kClusterFormatVersion));
   }
-  file.allow_only(std::vector<std::string>{"format_version", "device", "nodes", "devices_per_node",
-                                           "inside_node", "between_nodes"});
+  file.expect_keys(std::vector<std::string>{"format_version", "device", "nodes", "devices_per_node",
+                                            "inside_node", "between_nodes"});
   Cluster cluster = device_with_preset_links(file.at("device"));
   cluster.nodes = file.at("nodes").integer(1, kMaxDevices);
   cluster.devices_per_node = file.at("devices_per_node").integer(1, kMaxDevices);
@@ -142,6 +142,7 @@ Cluster parse_cluster_file(std::string_view json) {
   }
   read_link(file, "between_nodes", cluster.between_nodes);
   check_cluster(cluster);
+  if (warnings != nullptr) file.warn_of_extra_keys(*warnings);
   return cluster;
 }
 

@@ -43,6 +43,9 @@ ModelFamily family_of(const JsonField& config, const JsonField& root) {
       return family_named(*name, &ModelFamily::architecture);
     }
   }
+  if (const auto typed = root.misspelling_of("model_type")) {
+    refuse(R"(unknown key {}; did you mean "model_type"?)", in_quotes(*typed));
+  }
   refuse("a Hugging Face config needs model_type or architectures, and this has neither");
 }
 

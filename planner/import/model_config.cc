@@ -1,5 +1,6 @@
 #include "planner/import/model_config.h"
 
+#include <algorithm>
 #include <map>
 
 #include "base/errors.h"
@@ -39,6 +40,15 @@ std::optional<JsonField> rotary_field(const JsonField& config, std::string_view 
 
 }  // namespace
 
+std::optional<JsonField> ModelConfig::find(std::string_view key) const {
+  if (const auto typed = fields_.misspelling_of(key)) {
+    const std::string warning = fmt::format("the config's {} is ignored; did you mean {}?",
+                                            in_quotes(*typed), in_quotes(key));
+    if (std::ranges::find(warnings_, warning) == warnings_.end()) warnings_.push_back(warning);
+  }
+  return fields_.find(key);
+}
+
 ModelConfig ModelConfig::section(std::string_view key) const {
   return {fields_.find(key).value_or(JsonField::parse("{}")), warnings_};
 }
@@ -48,12 +58,12 @@ std::string_view ModelConfig::spelling(std::string_view key, std::string_view ot
 }
 
 int64_t ModelConfig::size(std::string_view key, int64_t most, int64_t fallback) const {
-  const auto field = fields_.find(key);
+  const auto field = find(key);
   return field ? field->integer(1, most) : fallback;
 }
 
 int64_t ModelConfig::size_or_zero(std::string_view key, int64_t most, int64_t fallback) const {
-  const auto field = fields_.find(key);
+  const auto field = find(key);
   return field ? field->integer(0, most) : fallback;
 }
 
@@ -66,12 +76,12 @@ int64_t ModelConfig::main_size(std::string_view key, int64_t most, int64_t fallb
 
 std::optional<int64_t> ModelConfig::nullable_size(std::string_view key, int64_t most,
                                                   std::optional<int64_t> fallback) const {
-  if (const auto field = fields_.find(key)) return field->integer(1, most);
+  if (const auto field = find(key)) return field->integer(1, most);
   return fields_.is_null(key) ? std::nullopt : fallback;
 }
 
 bool ModelConfig::flag(std::string_view key, bool fallback) const {
-  const auto field = fields_.find(key);
+  const auto field = find(key);
   return field ? field->boolean() : fallback;
 }
 
@@ -82,7 +92,7 @@ void ModelConfig::expect_off(std::string_view key) const {
 }
 
 double ModelConfig::fraction(std::string_view key, double fallback) const {
-  const auto field = fields_.find(key);
+  const auto field = find(key);
   if (!field) return fallback;
   if (field->number(0, 1) == 1) field->reject("below 1");
   return field->number(0, 1);
@@ -94,12 +104,12 @@ double ModelConfig::positive(std::string_view key, double fallback) const {
 
 std::optional<double> ModelConfig::nullable_positive(std::string_view key,
                                                      std::optional<double> fallback) const {
-  if (const auto field = fields_.find(key)) return field->number(1e-6, 1e6);
+  if (const auto field = find(key)) return field->number(1e-6, 1e6);
   return fields_.is_null(key) ? std::nullopt : fallback;
 }
 
 ActivationFunction ModelConfig::activation(std::string_view key, std::string_view fallback) const {
-  const auto field = fields_.find(key);
+  const auto field = find(key);
   const std::string wanted = field ? field->text() : std::string(fallback);
   std::vector<std::string> known;
   for (const auto& [name, function] : activations_by_name()) {

@@ -65,6 +65,9 @@ class ModelConfig {
                     int64_t step = 1) const;
 
  private:
+  // The format is not ours, so what looks like a misspelling gives only a warning.
+  std::optional<JsonField> find(std::string_view key) const;
+
   JsonField fields_;
   std::vector<std::string>& warnings_;
 };

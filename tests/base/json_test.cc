@@ -90,9 +90,28 @@ TEST_CASE("A null member counts as absent") {
 
 TEST_CASE("Unknown keys get a suggestion, and remarks pass") {
   const std::vector<std::string> known = {"width", "depth"};
-  CHECK_NOTHROW(field_holding(R"({"width": 1, "comment": "", "_why": ""})").allow_only(known));
-  CHECK_THROWS_WITH(field_holding(R"({"widht": 1})").allow_only(known),
+  CHECK_NOTHROW(field_holding(R"({"width": 1, "comment": "", "_why": ""})").expect_keys(known));
+  CHECK_THROWS_WITH(field_holding(R"({"widht": 1})").expect_keys(known),
                     R"(unknown key "mesh.size.widht"; did you mean "width"?)");
+}
+
+TEST_CASE("A key that is like no absent one is extra, and the first few are named") {
+  const std::vector<std::string> known = {"nodes", "devices_per_node"};
+  const auto warnings_for = [&](const std::string& object) {
+    const JsonField field = field_holding(object);
+    field.expect_keys(known);
+    std::vector<std::string> warnings;
+    field.warn_of_extra_keys(warnings);
+    return warnings;
+  };
+  CHECK(warnings_for(R"({"nodes": 1, "_why": ""})").empty());
+  CHECK(warnings_for(R"({"nodes": 1, "notes": ""})") ==
+        std::vector<std::string>{R"(unknown keys are ignored: "mesh.size.notes")"});
+  CHECK_THAT(warnings_for(R"({"a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1, "g": 1})").at(0),
+             mentions(R"("mesh.size.e" and 2 more)"));
+  CHECK_THROWS_WITH(warnings_for(R"({"notes": 1})"), mentions(R"(did you mean "nodes"?)"));
+  CHECK_THROWS_WITH(warnings_for(R"({"devices_per_node": 1, "devicesPerNode": 2})"),
+                    mentions(R"(did you mean "devices_per_node"?)"));
 }
 
 }  // namespace
