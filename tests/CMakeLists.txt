@@ -64,7 +64,8 @@ if(SHARDPLAN_FUZZERS)
   set_target_properties(shardplan-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(shardplan-fuzz PRIVATE shardplan_fuzz_targets)
   target_link_options(shardplan-fuzz PRIVATE -fsanitize=fuzzer)
-  # The mutators' own coverage would only cost time.
+  # Coverage of the mutators and the tests would only cost time.
+  target_compile_options(shardplan_test_support INTERFACE -fno-sanitize=fuzzer-no-link)
   target_compile_options(shardplan_fuzz_targets PRIVATE -fno-sanitize=fuzzer-no-link)
 else()
   target_compile_options(shardplan_fuzz_targets PRIVATE -O0)
