@@ -24,7 +24,8 @@ def read_plan(client: Client, saved: Plan | AnyPath) -> Plan:
         raise BadInputError(f"the plan is not valid: {'; '.join(verdict.faults)}")
     if isinstance(saved, Plan):
         return saved
-    return json_format.Parse(Path(saved).read_text(encoding="utf-8-sig"), Plan())
+    text = Path(saved).read_text(encoding="utf-8-sig")
+    return json_format.Parse(text, Plan(), ignore_unknown_fields=True)
 
 
 def precision_for(model: nn.Module, saved: Plan | None) -> torch.dtype | None:
