@@ -16,7 +16,7 @@ install(EXPORT shardplan-targets NAMESPACE shardplan:: DESTINATION ${package_dir
 set(config ${PROJECT_BINARY_DIR}/package/shardplan-config)
 configure_package_config_file(cmake/shardplan-config.cmake.in ${config}.cmake
   INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_DATADIR)
-write_basic_package_version_file(${config}-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${config}-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${config}.cmake ${config}-version.cmake DESTINATION ${package_dir}
   COMPONENT development)
 
