@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <utility>
 
@@ -273,6 +274,7 @@ int64_t JsonField::integer(int64_t least, int64_t most) const {
 double JsonField::number(double least, double most) const {
   const double value = value_->is_number() ? value_->get<double>() : NAN;
   if (least <= value && value <= most) return value;
+  if (least == -DBL_MAX && most == DBL_MAX) reject("a number");
   reject(fmt::format("a number from {} to {}", least, most));
 }
 

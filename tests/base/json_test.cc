@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <cfloat>
 #include <string>
 #include <vector>
 
@@ -74,6 +75,8 @@ TEST_CASE("An integer may take all 64 bits, and no more") {
 TEST_CASE("Readers name the field and what it should hold") {
   CHECK(field_holding("0.5").number(0, 1) == 0.5);
   CHECK_THROWS_WITH(field_holding("80").number(0, 1), mentions("a number from 0 to 1, not 80"));
+  CHECK_THROWS_WITH(field_holding("true").number(-DBL_MAX, DBL_MAX),
+                    mentions("a number, not true"));
   CHECK_THROWS_WITH(field_holding("1").boolean(), mentions("true or false, not 1"));
   CHECK_THROWS_WITH(field_holding("{}").items(), mentions("a list, not an object"));
   CHECK_THROWS_WITH(field_holding("[\"a\", 2]").items()[1].text(), mentions("mesh.size[1] must"));
