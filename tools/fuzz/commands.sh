@@ -24,9 +24,9 @@ dev_sanitize() {
 fuzz_one() {
   local -x SHARDPLAN_FUZZ_TARGET=$1
   local program=build-sanitize/tests/shardplan-fuzz folder=build-sanitize/fuzz/$1 corpus=()
+  mkdir -p "$folder/corpus"
   if [[ ${*: -1} == -* || $# == 1 ]]; then
     corpus=("$folder/corpus")
-    mkdir -p "$folder/corpus"
     SHARDPLAN_FUZZ_SEEDS=$folder/corpus $program
   fi
   $program -max_total_time=600 -timeout=30 -max_len=100000 -mutate_depth=2 -print_final_stats=1 \
