@@ -49,13 +49,13 @@ std::optional<int> cpu_limit(const fs::path& root) {
 }
 
 int available_cores() {
-  static const int kCores = [] {
+  static const int available = [] {
     cpu_set_t allowed;
     const int cores =
         sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
     return std::min(cores, cpu_limit().value_or(cores));
   }();
-  return kCores;
+  return available;
 }
 
 }  // namespace shardplan

@@ -98,10 +98,10 @@ double resident_megabytes(const ServerProcess& server) {
 
 // Of each hundred calls, four search or price afresh, and two fail.
 void make_mixed_call(Planner& planner, int call) {
-  static const v1::PlanRequest kMlp = request_for("mlp.graph.json");
+  static const v1::PlanRequest mlp = request_for("mlp.graph.json");
   const int kind = call % 100;
   v1::ViewPlanRequest view;
-  v1::PlanRequest& plan = *view.mutable_plan() = kMlp;
+  v1::PlanRequest& plan = *view.mutable_plan() = mlp;
   const int job = kind < 4 ? call : call / 100 * 100;
   plan.mutable_job()->set_memory_limit_bytes((int64_t{1} << 35) + job);
   if (kind < 2 || kind >= 90) {

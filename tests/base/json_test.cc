@@ -51,7 +51,7 @@ TEST_CASE("The number of values is limited") {
 }
 
 TEST_CASE("Parsing ends once it is cancelled") {
-  std::stop_source source;
+  std::stop_source source;  // NOLINT(misc-const-correctness): const only in libstdc++
   source.request_stop();
   CHECK_THROWS_AS(JsonField::parse("[1]", source.get_token()), Cancelled);
 }

@@ -175,7 +175,7 @@ TEST_CASE("reading, validating and writing end once they are cancelled") {
   v1::VerifyRequest saved;
   *saved.mutable_plan() = answer_plan(two_step_request());
   const Plan plan = from_message(saved.plan());
-  std::stop_source source;
+  std::stop_source source;  // NOLINT(misc-const-correctness): const only in libstdc++
   source.request_stop();
   const std::stop_token stop = source.get_token();
   v1::Graph graph;

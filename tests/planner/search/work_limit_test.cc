@@ -58,7 +58,7 @@ TEST_CASE("a graph with too much left after folding is refused") {
 }
 
 TEST_CASE("every way to a plan ends once it is cancelled, and so does each step of it") {
-  std::stop_source source;
+  std::stop_source source;  // NOLINT(misc-const-correctness): const only in libstdc++
   const std::stop_token stop = source.get_token();
   const Graph graph = llama();
   const Job job = job_on("h100:1x4", 8);
