@@ -4,10 +4,11 @@
 set -euo pipefail
 
 bin=$1 trial=$2
-cd "$(mktemp -d)"
+scratch=$(mktemp -d)
+cd "$scratch"
 "$bin/shardplan-server" --listen "unix:$PWD/socket" &
 server=$!
-trap 'kill "$server" && wait "$server"; rm -r "$PWD"' EXIT
+trap 'kill "$server" && wait "$server"; rm -r "$scratch"' EXIT
 
 plan=("$bin/shardplan" plan "$trial/config.json" --cluster h100:2x8 --global-batch 64)
 "${plan[@]}" -o alone.json >/dev/null
