@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "planner/plan/plan.h"
+#include "planner/plan/target.h"
 #include "shardplan/v1/program.pb.h"
 
 namespace shardplan {
@@ -12,6 +13,14 @@ namespace shardplan {
 inline constexpr std::array kRuntimes = {
     std::pair(Runtime::kTorch, v1::RUNTIME_TORCH),
     std::pair(Runtime::kMegatron, v1::RUNTIME_MEGATRON),
+};
+
+inline constexpr std::array kTargets = {
+    std::pair(Target::kTorch, v1::TARGET_TORCH),
+    std::pair(Target::kJax, v1::TARGET_JAX),
+    std::pair(Target::kMindSpore, v1::TARGET_MINDSPORE),
+    std::pair(Target::kMegatron, v1::TARGET_MEGATRON),
+    std::pair(Target::kTorchtitan, v1::TARGET_TORCHTITAN),
 };
 
 inline constexpr std::array kOptimizers = {

@@ -127,6 +127,9 @@ Pins from_message(const v1::Pins& message) {
   for (const v1::LayoutPin& pin : message.layouts()) {
     pins.layouts.push_back({.glob = pin.glob(), .layout = pin.layout()});
   }
+  if (message.target() != v1::TARGET_UNSPECIFIED) {
+    pins.target = from_wire(kTargets, message.target(), "target");
+  }
   return pins;
 }
 

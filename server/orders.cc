@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "server/calibrating.h"
+#include "server/exporting.h"
 #include "server/graph_limits.h"
 #include "server/group_queries.h"
 #include "server/operator_queries.h"
@@ -140,6 +141,12 @@ Order order_verify(const Desk& desk) {
   return plain_order<v1::VerifyRequest>(
       desk.planning, desk.request,
       [](const auto& request, const auto& stop) { return answer_verify(request, stop); });
+}
+
+Order order_export(const Desk& desk) {
+  return plain_order<v1::ExportRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_export(request, stop); });
 }
 
 Order order_calibrate(const Desk& desk) {

@@ -24,6 +24,7 @@ Order order_batch_groups(const Desk& desk);
 Order order_operator(const Desk& desk);
 Order order_reshard(const Desk& desk);
 Order order_verify(const Desk& desk);
+Order order_export(const Desk& desk);
 Order order_calibrate(const Desk& desk);
 Order order_solve(const Desk& desk);
 Order order_solve_with_progress(const Desk& desk);

@@ -30,8 +30,8 @@ using RawService =
             Planner::WithRawCallbackMethod_ViewPlan, Planner::WithRawCallbackMethod_Estimate,
             Planner::WithRawCallbackMethod_Groups, Planner::WithRawCallbackMethod_BatchGroups,
             Planner::WithRawCallbackMethod_Operator, Planner::WithRawCallbackMethod_Reshard,
-            Planner::WithRawCallbackMethod_Verify, Planner::WithRawCallbackMethod_Calibrate,
-            Planner::WithRawCallbackMethod_Solve,
+            Planner::WithRawCallbackMethod_Verify, Planner::WithRawCallbackMethod_Export,
+            Planner::WithRawCallbackMethod_Calibrate, Planner::WithRawCallbackMethod_Solve,
             Planner::WithRawCallbackMethod_SolveWithProgress>::Service;
 
 // gRPC keeps a request until its call ends, though it never looks at it again. A problem or a graph
@@ -74,6 +74,9 @@ class PlannerService final : public RawService {
   }
   Unary* Verify(Context* context, const Buffer* request, Buffer* response) override {
     return unary("Verify", order_verify, context, request, response);
+  }
+  Unary* Export(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Export", order_export, context, request, response);
   }
   Unary* Calibrate(Context* context, const Buffer* request, Buffer* response) override {
     return unary("Calibrate", order_calibrate, context, request, response);

@@ -34,7 +34,7 @@ add_room_tests(planner/cost room::cost)
 add_room_tests(planner/plan room::search room::import)
 add_room_tests(planner/search room::search room::import)
 add_room_tests(planner/verify room::verify room::search room::import)
-add_room_tests(planner/export room::export)
+add_room_tests(planner/export room::export room::search room::import room::canonical)
 
 # These two run the built programs. The server's also call gRPC's own services, as a client would.
 add_library(shardplan_probes STATIC)

@@ -190,6 +190,10 @@ v1::VerifyResponse Client::verify(const v1::VerifyRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Verify, request);
 }
 
+v1::ExportResponse Client::export_plan(const v1::ExportRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Export, request);
+}
+
 v1::CalibrateResponse Client::calibrate(const v1::CalibrateRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Calibrate, request);
 }

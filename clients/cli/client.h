@@ -8,6 +8,7 @@
 #include "clients/cli/commands.h"
 #include "grpc/health/v1/health.pb.h"
 #include "shardplan/v1/calibrate.pb.h"
+#include "shardplan/v1/export.pb.h"
 #include "shardplan/v1/groups.pb.h"
 #include "shardplan/v1/operator.pb.h"
 #include "shardplan/v1/planning.pb.h"
@@ -33,6 +34,7 @@ class Client {
   v1::OperatorResponse split_operator(const v1::OperatorRequest& request) const;
   v1::ReshardResponse reshard(const v1::ReshardRequest& request) const;
   v1::VerifyResponse verify(const v1::VerifyRequest& request) const;
+  v1::ExportResponse export_plan(const v1::ExportRequest& request) const;
   v1::CalibrateResponse calibrate(const v1::CalibrateRequest& request) const;
   grpc::health::v1::HealthCheckResponse health() const;
   // Frees the request's problem once it is sent, unless it may have to be sent again.

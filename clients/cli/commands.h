@@ -36,6 +36,8 @@ struct PinOptions {
   std::optional<bool> sequence_parallel;
   std::optional<std::string> recompute;
   std::vector<std::string> layouts;  // GLOB=LAYOUT
+  std::vector<std::string> strategy_files;
+  std::optional<std::string> target;
 };
 
 struct PlanOptions {
@@ -43,6 +45,7 @@ struct PlanOptions {
   std::string cluster;
   std::optional<int64_t> global_batch;
   std::optional<int64_t> sequence_length;
+  std::vector<std::string> dimensions;  // NAME=LENGTH
   std::optional<double> inter_node_gbps;
   std::optional<std::string> memory_limit;
   std::optional<double> headroom;
@@ -108,6 +111,13 @@ struct VerifyOptions {
   std::optional<uint64_t> seed;
 };
 
+struct ExportOptions {
+  std::string plan;
+  std::string target;
+  std::optional<std::string> output;
+  std::optional<int32_t> stage;
+};
+
 struct CalibrateOptions {
   std::vector<std::string> logs;
   std::string cluster;
@@ -134,6 +144,7 @@ void run_estimate(const CommonOptions& common, const PlanOptions& options);
 void run_groups(const CommonOptions& common, const GroupsOptions& options);
 void run_operator(const CommonOptions& common, const OperatorOptions& options);
 void run_reshard(const CommonOptions& common, const ReshardOptions& options);
+void run_export(const CommonOptions& common, const ExportOptions& options);
 void run_calibrate(const CommonOptions& common, const CalibrateOptions& options);
 void run_solve(const CommonOptions& common, const SolveOptions& options);
 

@@ -50,6 +50,14 @@ struct Section {
     };
     return command.add_option(flag, CLI::callback_t(store), help)->type_name(kind)->group(heading);
   }
+
+  CLI::Option* add_repeatable(const std::string& flag, const std::string& kind,
+                              std::vector<std::string>& values, const std::string& help) const {
+    return command.add_option(flag, values, help + "; repeatable")
+        ->type_name(kind)
+        ->allow_extra_args(false)
+        ->group(heading);
+  }
 };
 
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
@@ -79,7 +87,9 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 }
 
 void add_job_flags(CLI::App& command, PlanOptions& options) {
-  command.add_option("MODEL", options.model, "A config.json or its folder, a graph file, or -")
+  command
+      .add_option("MODEL", options.model,
+                  "A config.json or its folder, an ONNX or graph file, or -")
       ->type_name("")
       ->required();
   const Section general{command, "Options"};
@@ -93,6 +103,7 @@ void add_job_flags(CLI::App& command, PlanOptions& options) {
       ->required();
   job.add("--global-batch", "N", options.global_batch, "Samples a step; a graph has its own");
   job.add("--seq-len", "N", options.sequence_length, "Tokens a sample; by default the model's");
+  job.add_repeatable("--dim", "NAME=N", options.dimensions, "Set an ONNX symbolic dimension");
   job.add("--inter-node-gbps", "N", options.inter_node_gbps, "Gbit/s between nodes, per device");
   job.add("--memory-limit", "SIZE", options.memory_limit, "Per device, such as 70GiB");
   job.add("--headroom", "SHARE", options.headroom, "Memory left free without a limit (0.05)");
@@ -119,10 +130,10 @@ void add_pin_flags(CLI::App& command, PinOptions& options) {
       .add_flag_function("--sequence-parallel,!--no-sequence-parallel", set_sequence_parallel,
                          "Split the sequence over tp between matmuls")
       ->group(pins.heading);
-  command.add_option("--pin", options.layouts, "Fix matching parameters or operators; repeatable")
-      ->type_name("GLOB=LAYOUT")
-      ->allow_extra_args(false)
-      ->group(pins.heading);
+  pins.add_repeatable("--pin", "GLOB=LAYOUT", options.layouts, "Fix parameters or operators");
+  pins.add_repeatable("--strategy-file", "FILE", options.strategy_files,
+                      "Fix what a MindSpore file does");
+  pins.add("--for", "TARGET", options.target, "torch, jax, mindspore, megatron or torchtitan");
 }
 
 void add_plan(CLI::App& app, CommonOptions& common, PlanOptions& options) {
@@ -244,6 +255,26 @@ Examples:
   command.callback([&] { run_verify(common, options); });
 }
 
+void add_export(CLI::App& app, CommonOptions& common, ExportOptions& options) {
+  CLI::App& command = add_command(app, "export", "Write a plan in a framework's terms", common);
+  command.add_option("PLAN", options.plan, "A file that `plan -o` saved, or -")
+      ->type_name("")
+      ->required();
+  command.add_option("--to", options.target, "torch, mindspore, megatron or torchtitan")
+      ->type_name("TARGET")
+      ->required();
+  const Section general{command, "Options"};
+  general.add("-o,--output", "FILE", options.output, "Save it, rather than print it");
+  general.add("--stage", "N", options.stage, "The pipeline stage, where each has its own file");
+  command.footer(
+      R"(A plan that the target cannot express gives exit status 3. `plan --for TARGET` finds one that it can.
+
+Examples:
+  shardplan export plan.json --to megatron
+  shardplan export plan.json --to mindspore -o strategy.ckpt)");
+  command.callback([&] { run_export(common, options); });
+}
+
 void add_calibrate(CLI::App& app, CommonOptions& common, CalibrateOptions& options) {
   CLI::App& command = add_command(app, "calibrate", "Fit a cluster's links to nccl-tests", common);
   command.add_option("FILE", options.logs, "The output of nccl-tests, or -")
@@ -310,11 +341,13 @@ void run_command(int argc, char** argv) {
   OperatorOptions single_operator;
   ReshardOptions reshard;
   VerifyOptions verify;
+  ExportOptions exporting;
   CalibrateOptions calibrate;
   SolveOptions solve;
   add_plan(app, common, plan);
   add_estimate(app, common, plan);
   add_verify(app, common, verify);
+  add_export(app, common, exporting);
   add_calibrate(app, common, calibrate);
   add_solve(app, common, solve);
   add_groups(app, common, groups);

@@ -85,6 +85,7 @@ v1::Pins pins_of(const PinOptions& options) {
     pins.set_recompute(parse_choice<v1::Recompute>(*options.recompute, "--recompute"));
   }
   for (const std::string& text : options.layouts) *pins.add_layouts() = layout_pin_of(text);
+  if (options.target) pins.set_target(parse_choice<v1::Target>(*options.target, "--for"));
   return pins;
 }
 
@@ -98,6 +99,9 @@ v1::PlanRequest plan_request(const PlanOptions& options) {
   if (options.inter_node_gbps)
     request.mutable_cluster()->set_inter_node_gbps(*options.inter_node_gbps);
   *request.mutable_model() = model_source(options);
+  for (const std::string& path : options.pins.strategy_files) {
+    *request.add_strategy_files() = file_at(path);
+  }
   request.set_threads(options.threads.value_or(0));
   if (options.sample) request.set_sample_seed(*options.sample);
   if (const std::optional<std::string>& path = options.problem_output) {

@@ -36,7 +36,7 @@ int64_t stripes_for(const Setting& setting) {
 // A cut, and where it goes.
 struct Assignment {
   Cut cut;
-  Target target;
+  FactorPart target;
 };
 
 // Cutting a later part takes local cuts for what is left of the earlier ones, which must be exact.
@@ -47,7 +47,7 @@ std::optional<Cuts> factor_cuts(const Parts& parts, FactorId factor,
   for (int part = 0; part < count(parts); ++part) {
     int64_t left = parts[part].size;
     for (const Assignment& assignment : assignments) {
-      if (assignment.target != Target{factor, part}) continue;
+      if (assignment.target != FactorPart{factor, part}) continue;
       cuts.push_back(assignment.cut);
       left = left % assignment.cut.parts == 0 ? left / assignment.cut.parts : 0;
     }
@@ -114,7 +114,7 @@ class CandidateFinder {
     return kind != FactorKind::kWhole && kind != FactorKind::kWindowed;
   }
 
-  bool is_worth_cutting(Target target) const {
+  bool is_worth_cutting(FactorPart target) const {
     if (!can_cut(target.factor)) return false;
     const Part& part = parts_[target.factor][target.part];
     if (part.role == Role::kBatch) return count_role(parts_, Role::kSequence) == 0;
@@ -128,7 +128,7 @@ class CandidateFinder {
       const auto part = std::ranges::find(parts, role, &Part::role);
       if (part == parts.end() || !can_cut(factor)) continue;
       std::vector<Assignment> assignments = given_;
-      const Target target = {factor, static_cast<int>(part - parts.begin())};
+      const FactorPart target = {factor, static_cast<int>(part - parts.begin())};
       if (stripes > 1) {
         if (part->size % (stripes * degree_of(mesh_, axes)) != 0) continue;
         assignments.push_back({{.parts = stripes}, target});
@@ -141,22 +141,22 @@ class CandidateFinder {
   }
 
   // The next part of the same factor, or the next factor of a dimension that has this one.
-  std::optional<Target> after(Target target) const {
+  std::optional<FactorPart> after(FactorPart target) const {
     if (target.part + 1 < count(parts_[target.factor]))
-      return Target{target.factor, target.part + 1};
+      return FactorPart{target.factor, target.part + 1};
     for (const Dims& dims : rule_.outputs) {
       for (const Dim& dim : dims) {
         const auto factor = std::ranges::find(dim, target.factor);
-        if (dim.end() - factor > 1 && !parts_[factor[1]].empty()) return Target{factor[1], 0};
+        if (dim.end() - factor > 1 && !parts_[factor[1]].empty()) return FactorPart{factor[1], 0};
       }
     }
     return std::nullopt;
   }
 
-  void extend(std::vector<Target> targets) {
+  void extend(std::vector<FactorPart> targets) {
     add(targets);
     if (targets.size() == mesh_.tp.size()) return;
-    const std::optional<Target> next = after(targets.back());
+    const std::optional<FactorPart> next = after(targets.back());
     targets.push_back(targets.back());
     extend(targets);
     if (!next || !is_worth_cutting(*next)) return;
@@ -174,7 +174,7 @@ class CandidateFinder {
     return layouts_for(rule_, std::move(strategy));
   }
 
-  void add(const std::vector<Target>& targets) {
+  void add(const std::vector<FactorPart>& targets) {
     std::vector<Assignment> assignments = given_;
     for (int axis = 0; axis < count(targets); ++axis) {
       assignments.push_back({cut_along(mesh_.matrix, mesh_.tp[axis]), targets[axis]});

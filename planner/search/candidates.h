@@ -19,17 +19,17 @@
 namespace shardplan {
 
 // One part of one factor. The first part stands for the factor cut into contiguous runs.
-struct Target {
+struct FactorPart {
   FactorId factor = 0;
   int part = 0;
-  bool operator==(const Target&) const = default;
+  bool operator==(const FactorPart&) const = default;
 };
 
 struct Candidate {
   OperatorLayouts layouts;
-  std::vector<Target> targets;    // of the tp axes, as far as they have any
-  bool classic_plain = false;     // classic tp allows it without sequence parallelism
-  bool classic_sequence = false;  // and with
+  std::vector<FactorPart> targets;  // of the tp axes, as far as they have any
+  bool classic_plain = false;       // classic tp allows it without sequence parallelism
+  bool classic_sequence = false;    // and with
 };
 
 struct Candidates {

@@ -25,7 +25,8 @@ class ClassicFilter {
   bool repeats_weight() const { return reads_weight() && is_needed_whole_on_both_sides(); }
 
   bool splits_heads(const Candidate& candidate) const {
-    return uses_every_axis(candidate) && std::ranges::all_of(candidate.targets, [&](Target target) {
+    return uses_every_axis(candidate) &&
+           std::ranges::all_of(candidate.targets, [&](FactorPart target) {
              const Factor& factor = rule_.factors[target.factor];
              return factor.counts_heads &&
                     splits_evenly(factor.size, candidate.layouts.strategy.factors[target.factor]);
@@ -34,7 +35,7 @@ class ClassicFilter {
 
   bool splits_weight(const Candidate& candidate) const {
     if (candidate.targets.empty()) return false;
-    const Target first = candidate.targets.front();
+    const FactorPart first = candidate.targets.front();
     if (rule_.work.kernel == Kernel::kLookup) {
       return uses_every_axis(candidate) &&
              rule_.factors[first.factor].kind == FactorKind::kLookedUp;
@@ -45,13 +46,15 @@ class ClassicFilter {
   }
 
   bool follows_features(const Candidate& candidate) const {
-    return !candidate.targets.empty() && std::ranges::all_of(candidate.targets, [&](Target target) {
-      return part(target).role == Role::kFeature && !part(target).needed_whole;
-    });
+    return !candidate.targets.empty() &&
+           std::ranges::all_of(candidate.targets, [&](FactorPart target) {
+             return part(target).role == Role::kFeature && !part(target).needed_whole;
+           });
   }
 
   bool splits_sequence(const Candidate& candidate) const {
-    return uses_every_axis(candidate) && std::ranges::all_of(candidate.targets, [&](Target target) {
+    return uses_every_axis(candidate) &&
+           std::ranges::all_of(candidate.targets, [&](FactorPart target) {
              return part(target).role == Role::kSequence;
            });
   }
@@ -74,7 +77,7 @@ class ClassicFilter {
   }
 
  private:
-  const Part& part(Target target) const { return parts_[target.factor][target.part]; }
+  const Part& part(FactorPart target) const { return parts_[target.factor][target.part]; }
 
   // The floating inputs that are parameters, or have neither batch nor sequence; but not a bias.
   std::vector<int> weights() const {
@@ -111,7 +114,7 @@ class ClassicFilter {
   }
 
   // A key or value projection has no group for the second tp axis, whose devices share its heads.
-  bool shares_heads(Target target) const {
+  bool shares_heads(FactorPart target) const {
     const Parts& parts = parts_[target.factor];
     return target.part + 1 < count(parts) && parts[target.part + 1].needed_whole;
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "planner/plan/plan.h"
+#include "planner/plan/target.h"
 
 namespace shardplan {
 
@@ -30,6 +31,7 @@ struct Pins {
   std::optional<bool> sequence_parallel;
   std::optional<Recompute> recompute;
   std::vector<LayoutPin> layouts;  // where several match, the last wins
+  std::optional<Target> target;    // only what it can run
 };
 
 // Throws BadInput, naming the pin, if one is out of range or they cannot hold together.

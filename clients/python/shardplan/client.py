@@ -1,13 +1,22 @@
 """A method for each call of the planner."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Self, TypeVar, Unpack
 
 from google.protobuf.message import Message
 
 from shardplan.connection import Connection, Tls
 from shardplan.errors import ShardplanError
-from shardplan.plan_request import AnyPath, PlanOptions, cluster_source, plan_request, read_file
+from shardplan.plan_request import (
+    AnyPath,
+    PlanOptions,
+    Target,
+    cluster_source,
+    enum_value,
+    plan_request,
+    read_file,
+)
 from shardplan.solution import Solution
 from shardplan.v1 import solve_pb2
 from shardplan.v1.calibrate_pb2 import (
@@ -18,6 +27,7 @@ from shardplan.v1.calibrate_pb2 import (
     RunHints,
 )
 from shardplan.v1.cluster_pb2 import Cluster
+from shardplan.v1.export_pb2 import ExportRequest, ExportResponse
 from shardplan.v1.graph_pb2 import Graph
 from shardplan.v1.groups_pb2 import (
     BatchGroupsRequest,
@@ -110,6 +120,30 @@ class Client:
         else:
             request = VerifyRequest(file=read_file(plan), seed=seed)
         return self._call("Verify", request, VerifyResponse)
+
+    def export(
+        self,
+        plan: Plan | AnyPath,
+        to: Target,
+        output: AnyPath | None = None,
+        *,
+        stage: int | None = None,
+    ) -> ExportResponse:
+        """A plan or a saved one in a framework's terms, also written to `output` if that is given.
+
+        Raises NoSolutionError, naming the part, if the framework cannot express the plan.
+        """
+        request = ExportRequest(
+            plan=plan if isinstance(plan, Plan) else None,
+            file=None if isinstance(plan, Plan) else read_file(plan),
+            target=enum_value("Target", "to", to),
+            file_name=Path(output or "").name,
+            stage=stage,
+        )
+        response = self._call("Export", request, ExportResponse)
+        if output is not None:
+            Path(output).write_bytes(response.binary or response.text.encode())
+        return response
 
     def calibrate(
         self,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -13,6 +13,7 @@ from shardplan.v1.job_pb2 import DESCRIPTOR, Job, LayoutPin, Pins
 from shardplan.v1.planning_pb2 import ClusterSource, File, ModelSource, PlanRequest
 
 AnyPath = str | os.PathLike[str]
+Target = Literal["torch", "jax", "mindspore", "megatron", "torchtitan"]
 
 
 class PlanOptions(TypedDict, total=False):
@@ -39,6 +40,8 @@ class PlanOptions(TypedDict, total=False):
     sequence_parallel: bool | None
     recompute: Literal["none", "selective", "full"] | None
     pins: Mapping[str, str] | None
+    strategy_files: Sequence[AnyPath] | None
+    target: Target | None
     sample: int | None
     threads: int | None
 
@@ -60,10 +63,9 @@ def plan_request(
     given: dict[str, Any] = dict(options)
     if given.get("pp") == "auto":
         del given["pp"]
-    pins = Pins(
-        **{name: given.get(name) for name in Pins.DESCRIPTOR.fields_by_name if name != "recompute"},
-        recompute=_enum_value("Recompute", "recompute", options.get("recompute")),
-    )
+    given["recompute"] = enum_value("Recompute", "recompute", options.get("recompute"))
+    given["target"] = enum_value("Target", "target", options.get("target"))
+    pins = Pins(**{name: given.get(name) for name in Pins.DESCRIPTOR.fields_by_name})
     pins.layouts.extend(
         LayoutPin(glob=glob, layout=layout) for glob, layout in (options.get("pins") or {}).items()
     )
@@ -72,6 +74,7 @@ def plan_request(
         cluster=cluster_source(cluster, options.get("inter_node_gbps")),
         job=_job(options),
         pins=pins,
+        strategy_files=map(read_file, options.get("strategy_files") or ()),
         threads=options.get("threads"),
         sample_seed=options.get("sample"),
     )
@@ -99,9 +102,9 @@ def cluster_source(cluster: AnyPath | Cluster, gbps: float | None = None) -> Clu
 def _job(options: PlanOptions) -> Job:
     return Job(
         global_batch=options.get("global_batch"),
-        runtime=_enum_value("Runtime", "runtime", options.get("runtime")),
-        optimizer=_enum_value("Optimizer", "optimizer", options.get("optimizer")),
-        attention=_enum_value("AttentionKernel", "attention", options.get("attention")),
+        runtime=enum_value("Runtime", "runtime", options.get("runtime")),
+        optimizer=enum_value("Optimizer", "optimizer", options.get("optimizer")),
+        attention=enum_value("AttentionKernel", "attention", options.get("attention")),
         precision=_choice("precision", options.get("precision"), PRECISIONS),
         memory_limit_bytes=_bytes(options.get("memory_limit")),
         headroom=options.get("headroom"),
@@ -116,7 +119,7 @@ def _choice(keyword: str, word: str | None, choices: Mapping[str, str]) -> str |
     return choices[word.lower()]
 
 
-def _enum_value(enum: str, keyword: str, word: str | None) -> str | None:
+def enum_value(enum: str, keyword: str, word: str | None) -> str | None:
     """The name of the value that ends in `word`: "full" is RECOMPUTE_FULL."""
     names = [value.name for value in DESCRIPTOR.enum_types_by_name[enum].values if value.number]
     return _choice(keyword, word, {name.rpartition("_")[2].lower(): name for name in names})

@@ -1,0 +1,40 @@
+#include "planner/export/export.h"
+
+#include "base/errors.h"
+
+namespace shardplan {
+namespace {
+
+Export export_as(const Plan& /*plan*/, Target target, const ExportOptions& /*options*/) {
+  switch (target) {
+    case Target::kTorch:
+      break;
+
+    case Target::kMindSpore:
+      break;
+
+    case Target::kMegatron:
+      break;
+
+    case Target::kTorchtitan:
+      break;
+
+    case Target::kJax:
+      break;
+  }
+  refuse("jax takes no file: give the plan to shardplan.jax.parallelize as plan=");
+}
+
+}  // namespace
+
+Export export_plan(const Plan& plan, Target target, const ExportOptions& options) {
+  try {
+    return export_as(plan, target, options);
+  } catch (const NoSolution& part) {
+    throw NoSolution(
+        fmt::format("{0} cannot express this plan: {1}\n`plan --for {0}` searches only what it can",
+                    target_name(target), part.what()));
+  }
+}
+
+}  // namespace shardplan

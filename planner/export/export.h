@@ -1,0 +1,28 @@
+// A whole plan in another framework's terms.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/plan/plan.h"
+#include "planner/plan/target.h"
+
+namespace shardplan {
+
+struct ExportOptions {
+  std::string file_name;     // its ending picks among a target's formats; empty: the usual text
+  std::optional<int> stage;  // a position along the pipeline axis
+};
+
+struct Export {
+  std::string content;
+  bool is_binary = false;
+  std::vector<std::string> notes;  // what is left to do, and where the prediction will be off
+};
+
+// The plan must be valid. Nothing is exported approximately: for a plan that the target cannot
+// express, this throws NoSolution, naming the part.
+Export export_plan(const Plan& plan, Target target, const ExportOptions& options = {});
+
+}  // namespace shardplan

@@ -1,0 +1,50 @@
+#include "server/exporting.h"
+
+#include <fmt/ranges.h>
+
+#include "base/within.h"
+#include "planner/export/export.h"
+#include "planner/verify/validate.h"
+#include "server/enums.h"
+#include "server/plan_file.h"
+#include "server/plan_messages.h"
+#include "server/sources.h"
+#include "server/wire.h"
+
+namespace shardplan {
+namespace {
+
+Plan valid_plan(const v1::Plan& message, const std::stop_token& stop) {
+  Plan plan = from_message(message);
+  const std::vector<std::string> faults = plan_faults(plan, stop);
+  if (!faults.empty()) refuse("this is not a valid plan:\n  {}", fmt::join(faults, "\n  "));
+  return plan;
+}
+
+Plan plan_to_export(const v1::ExportRequest& request, const std::stop_token& stop,
+                    std::vector<std::string>& notes) {
+  if (request.has_plan()) return valid_plan(request.plan(), stop);
+  if (!request.has_file()) refuse("give a plan, or a file that holds one");
+  return within(label_of(request.file(), "plan"), [&] {
+    return valid_plan(parse_plan_file(request.file().content(), stop, notes), stop);
+  });
+}
+
+}  // namespace
+
+v1::ExportResponse answer_export(const v1::ExportRequest& request, const std::stop_token& stop) {
+  if (request.target() == v1::TARGET_UNSPECIFIED) refuse("give a target (--to)");
+  const Target target = from_wire(kTargets, request.target(), "target");
+  ExportOptions options = {.file_name = request.file_name()};
+  if (request.has_stage()) options.stage = request.stage();
+  std::vector<std::string> notes;
+  Export exported = export_plan(plan_to_export(request, stop, notes), target, options);
+  v1::ExportResponse response;
+  *(exported.is_binary ? response.mutable_binary() : response.mutable_text()) =
+      std::move(exported.content);
+  notes.insert(notes.end(), exported.notes.begin(), exported.notes.end());
+  fill(response.mutable_notes(), notes);
+  return response;
+}
+
+}  // namespace shardplan
