@@ -56,12 +56,21 @@ ImportedModel read_model(const v1::ModelSource& source, const Job& job,
   });
 }
 
+Job read_job(const v1::PlanRequest& request, std::vector<std::string>& warnings) {
+  Job job = from_message(request.job(), read_cluster(request.cluster(), &warnings));
+  if (request.pins().target() == v1::TARGET_MEGATRON &&
+      request.job().runtime() == v1::RUNTIME_UNSPECIFIED) {
+    job.runtime = Runtime::kMegatron;
+  }
+  return job;
+}
+
 // Reads a request, and answers with the plan that `make` gives for its graph, job and pins.
 template <typename Make>
 v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop, Make make) {
   if (request.threads() < 0) refuse("threads must be 0 or more, not {}", request.threads());
   std::vector<std::string> warnings;
-  const Job job = from_message(request.job(), read_cluster(request.cluster(), &warnings));
+  const Job job = read_job(request, warnings);
   const ImportedModel model = read_model(request.model(), job, stop);
   throw_if_stopped(stop);
   Plan plan = make(model.graph, job, from_message(request.pins()));

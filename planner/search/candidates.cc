@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "device_matrix/shards.h"
 #include "planner/search/classic.h"
+#include "planner/search/target_layouts.h"
 
 namespace shardplan {
 namespace {
@@ -225,6 +226,37 @@ void add_passing(std::vector<Candidate>& candidates, const Model& model, Operato
   }
 }
 
+void keep_runnable(std::vector<Candidate>& candidates, const Setting& setting, OperatorId op,
+                   const TargetLimits& limits) {
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return !can_run(limits, setting.model, op, candidate.layouts);
+  });
+  if (!candidates.empty()) return;
+  refuse("{} has no layout for {} on the mesh {}", limits.name,
+         in_quotes(setting.model.graph().operators[op].name), to_text(setting.mesh.matrix));
+}
+
+// Only a vocabulary, which lies outside the layers, can be padded.
+void check_weights_divide(const std::vector<Candidate>& candidates, const Setting& setting,
+                          OperatorId op, const TargetLimits& limits) {
+  const Model& model = setting.model;
+  if (model.repeats_of(op) == 1) return;
+  const std::vector<TensorId>& inputs = model.graph().operators[op].inputs;
+  for (const Candidate& candidate : candidates) {
+    for (int input = 0; input < count(inputs); ++input) {
+      const Tensor& weight = model.tensor(inputs[input]);
+      if (weight.kind != TensorKind::kParameter ||
+          std::ranges::equal(weight.shape, candidate.layouts.inputs[input].value.dims,
+                             splits_evenly)) {
+        continue;
+      }
+      refuse("{} needs tp to divide {}, of shape [{}], which {} does not", limits.name,
+             in_quotes(weight.name), fmt::join(weight.shape, ", "),
+             degree_of(setting.mesh, setting.mesh.tp));
+    }
+  }
+}
+
 // Returns whether any output is pinned.
 bool keep_pinned(std::vector<Candidate>& candidates, const Setting& setting, OperatorId op,
                  const PinnedLayouts& pinned) {
@@ -250,15 +282,16 @@ bool keep_pinned(std::vector<Candidate>& candidates, const Setting& setting, Ope
 }  // namespace
 
 Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, bool classic_tp,
-                          const std::stop_token& stop) {
+                          const TargetLimits& limits, const std::stop_token& stop) {
   const Model& model = setting.model;
-  const int64_t stripes = stripes_for(setting);
+  const int64_t stripes = limits.has_local_cuts ? stripes_for(setting) : 1;
   Candidates all;
   std::vector<AxisSet> may_be_pending(model.tensor_count());
   for (OperatorId op = 0; op < model.operator_count(); ++op) {
     throw_if_stopped(stop);
     std::vector<Candidate> candidates = CandidateFinder(setting, op, stripes).find();
     add_passing(candidates, model, op, may_be_pending);
+    keep_runnable(candidates, setting, op, limits);
     if (keep_pinned(candidates, setting, op, pinned)) {
       for (Candidate& candidate : candidates) {
         candidate.classic_plain = candidate.classic_sequence = true;
@@ -271,6 +304,7 @@ Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, b
     std::erase_if(candidates, [&](const Candidate& candidate) {
       return classic_tp && !candidate.classic_plain && !candidate.classic_sequence;
     });
+    if (limits.own_decoder) check_weights_divide(candidates, setting, op, limits);
     for (const Candidate& candidate : candidates) {
       for (const TensorId output : model.graph().operators[op].outputs) {
         may_be_pending[output] |= candidate.layouts.outputs[0].value.pending;

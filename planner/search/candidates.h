@@ -15,6 +15,7 @@
 #include "planner/plan/setting.h"
 #include "planner/plan/strategy.h"
 #include "planner/search/layout_pins.h"
+#include "planner/search/target_limits.h"
 
 namespace shardplan {
 
@@ -40,6 +41,6 @@ struct Candidates {
 // Throws BadInput if an operator cannot give its output the pinned layout, or if tp must be classic
 // and cannot be.
 Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, bool classic_tp,
-                          const std::stop_token& stop = {});
+                          const TargetLimits& limits = {}, const std::stop_token& stop = {});
 
 }  // namespace shardplan

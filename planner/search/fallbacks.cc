@@ -58,6 +58,11 @@ std::vector<std::string> fallbacks_taken(const Subject& subject, const Finalist&
   if (subject.pins.zero > 0 && degrees.zero == 0 && degrees.dp == 1) {
     warnings.emplace_back("zero has no effect: it shards over dp and cp, which are 1");
   }
+  if (subject.pins.target && subject.pins.layouts.empty() && subject.pins.zero > 0 &&
+      !finalist.setting->mesh.shard.empty() && degrees.zero != subject.pins.zero) {
+    warnings.push_back(
+        fmt::format("zero leaves whole the parameters that {} cannot shard", subject.limits.name));
+  }
   add_layout_pin_warnings(warnings, subject, finalist);
   return warnings;
 }

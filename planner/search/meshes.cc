@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "planner/plan/staging.h"
+#include "planner/search/target_meshes.h"
 
 namespace shardplan {
 namespace {
@@ -165,11 +166,12 @@ void add_shapes(std::vector<MeshShape>& shapes, const Subject& subject, int64_t 
     }
     const int64_t most_ep = std::gcd(subject.experts, shard_degree > 1 ? shard_degree : dp);
     for (const int64_t ep : degrees_to_try(pins.ep, most_ep, [](int64_t) { return true; })) {
-      shapes.push_back({dp, tp, cp, ep, pp});
-      if (dp > 1 && tp > 1 && cp * ep * pp == 1 && subject.job.cluster.nodes > 1 &&
-          !subject.classic_tp) {
-        shapes.push_back({.dp = dp, .tp = tp, .tp_outermost = true});
-      }
+      const bool can_swap = dp > 1 && tp > 1;
+      if (!can_swap || pins.tp_outermost != true) shapes.push_back({dp, tp, cp, ep, pp});
+      const bool may_pay =
+          cp * ep * pp == 1 && subject.job.cluster.nodes > 1 && !subject.classic_tp;
+      if (can_swap && pins.tp_outermost.value_or(may_pay))
+        shapes.push_back({dp, tp, cp, ep, pp, true});
     }
   }
 }
@@ -203,8 +205,13 @@ std::vector<MeshShape> mesh_shapes(const Subject& subject) {
       add_shapes(shapes, subject, pp, cp);
     }
   }
+  if (shapes.empty() && subject.any_mesh) refuse_degrees(subject);
+  const std::optional<std::string> obstacle =
+      shapes.empty() ? std::nullopt : target_obstacle(subject, shapes.front());
+  std::erase_if(shapes,
+                [&](MeshShape shape) { return target_obstacle(subject, shape).has_value(); });
   if (!shapes.empty()) return shapes;
-  if (subject.any_mesh) refuse_degrees(subject);
+  if (subject.any_mesh) refuse("{} {}", subject.limits.name, obstacle.value_or(""));
   Subject lenient = subject;
   lenient.any_mesh = true;
   return mesh_shapes(lenient);
@@ -226,7 +233,8 @@ std::vector<int> virtual_stage_counts(const Subject& subject, int64_t pp, int64_
 
 std::vector<int64_t> shard_degrees(const Subject& subject, MeshShape shape) {
   if (subject.pins.shard_degree) return {*subject.pins.shard_degree};
-  if (subject.pins.zero || shape.tp_outermost || shape.cp * shape.ep * shape.pp > 1) {
+  if (subject.pins.zero || shape.tp_outermost || shape.cp * shape.ep * shape.pp > 1 ||
+      (subject.limits.shards_first_dim && shape.tp > 1)) {
     return {shape.dp};
   }
   const std::vector<int64_t> all = divisors(shape.dp);
@@ -253,6 +261,9 @@ std::vector<int64_t> micro_batch_sizes(const Subject& subject, MeshShape shape) 
   }
   std::vector<int64_t> sizes = sizes_to_try(per_rank);
   add_size_that_interleaves(sizes, per_rank, shape.pp);
+  if (!subject.limits.has_short_micro_batches) sizes = divisors(per_rank);
+  if (!subject.limits.has_single_sample_micro_batches && shape.dp == 1 && per_rank > 1)
+    std::erase(sizes, 1);
   if (pinned || subject.batching.coupled) sizes = {pinned.value_or(per_rank)};
   const int64_t least = samples_in_micro_batch(subject, shape, sizes.front());
   std::erase_if(sizes, [&](int64_t size) {

@@ -30,8 +30,9 @@ struct Pins {
   std::optional<int> zero;
   std::optional<bool> sequence_parallel;
   std::optional<Recompute> recompute;
-  std::vector<LayoutPin> layouts;  // where several match, the last wins
-  std::optional<Target> target;    // only what it can run
+  std::vector<LayoutPin> layouts;    // where several match, the last wins
+  std::optional<bool> tp_outermost;  // dp gets the nearest devices
+  std::optional<Target> target;      // only what it can run
 };
 
 // Throws BadInput, naming the pin, if one is out of range or they cannot hold together.

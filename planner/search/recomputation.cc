@@ -49,6 +49,17 @@ void climb(const std::vector<Rung>& ladder, int moves) {
   }
 }
 
+void recompute_leading(const Model& model, Staging& staging, int layers) {
+  for (std::vector<Stretch>& stage : staging) {
+    int left = layers;
+    for (Stretch& stretch : stage) {
+      stretch.full = is_recomputable(model, stretch.segment) ? std::min(left, stretch.repeats) : 0;
+      stretch.selective = 0;
+      left -= stretch.full;
+    }
+  }
+}
+
 }  // namespace
 
 bool recompute_to_fit(const Setting& setting, const Ledger& ledger, Staging& staging,
@@ -72,6 +83,19 @@ bool recompute_to_fit(const Setting& setting, const Ledger& ledger, Staging& sta
   const auto moves = std::views::iota(0, most + 1);
   climb(ladder, *std::ranges::partition_point(moves, overflows));
   return true;
+}
+
+void recompute_leading_to_fit(const Setting& setting, const Ledger& ledger, Staging& staging) {
+  const auto overflows = [&](int layers) {
+    recompute_leading(setting.model, staging, layers);
+    return std::ranges::any_of(
+        std::views::iota(0, static_cast<int>(setting.mesh.pp)), [&](int position) {
+          return total(peak_memory(setting, ledger, staging, position)) > memory_limit(setting.job);
+        });
+  };
+  const auto layers = std::views::iota(0, layer_count(setting.model));
+  const auto least = std::ranges::partition_point(layers, overflows) - layers.begin();
+  recompute_leading(setting.model, staging, static_cast<int>(least));
 }
 
 }  // namespace shardplan

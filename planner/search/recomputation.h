@@ -9,4 +9,8 @@ namespace shardplan {
 // it has all do so, and returns false. Only the stages at that position are read and changed.
 bool recompute_to_fit(const Setting& setting, const Ledger& ledger, Staging& staging, int position);
 
+// Recomputes the first n layers of every stage fully and no others, with the least n that fits, or
+// else all.
+void recompute_leading_to_fit(const Setting& setting, const Ledger& ledger, Staging& staging);
+
 }  // namespace shardplan

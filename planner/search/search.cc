@@ -11,6 +11,7 @@
 #include "planner/search/agenda.h"
 #include "planner/search/fallbacks.h"
 #include "planner/search/shortfall.h"
+#include "planner/search/target_meshes.h"
 #include "planner/search/waves.h"
 
 namespace shardplan {
@@ -177,7 +178,7 @@ Plan plan_for(Subject subject, const Finalist& finalist, bool classic,
   Pricer pricer(*finalist.setting, stop);
   Plan plan = assemble_plan(pricer, *finalist.choices, finalist.staging, std::move(subject.whole),
                             subject.stand_ins);
-  plan.classic = classic && subject.pins.layouts.empty();
+  plan.classic = classic && subject.pins.layouts.empty() && plan.degrees.zero;
   plan.warnings = std::move(subject.warnings);
   std::ranges::move(fallbacks_taken(subject, finalist, plan.degrees),
                     std::back_inserter(plan.warnings));
@@ -228,10 +229,11 @@ Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins,
   Setting setting = setting_for(subject, shape, shard_degrees(subject, shape).front(),
                                 micro_batch_sizes(subject, shape).front());
   Effort effort(stop);
+  const bool sequence_parallel = sequence_parallel_modes(subject, setting.mesh).front();
+  const int zero = zero_stages(subject, setting.mesh).front();
   const Finalist finalist =
       SettingSearch(subject, std::move(setting), effort)
-          .classic(pins.sequence_parallel.value_or(false), pins.zero.value_or(0),
-                   pins.recompute.value_or(Recompute::kNone));
+          .classic(sequence_parallel, zero, pins.recompute.value_or(Recompute::kNone));
   return plan_for(std::move(subject), finalist, true, stop);
 }
 

@@ -36,7 +36,7 @@ Plan find_plan(const Graph& graph, const Job& job, const Pins& pins,
                const SearchOptions& options = {});
 
 // The classic layout with the pinned degrees, whether or not it fits. Degrees that are not pinned
-// are 1 or off, except that dp takes the remaining devices.
+// are 1 or off, as far as a target allows, except that dp takes the remaining devices.
 Plan classic_plan(const Graph& graph, const Job& job, const Pins& pins,
                   const std::stop_token& stop = {});
 

@@ -1,7 +1,6 @@
 #include "planner/search/setting_search.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <limits>
 #include <ranges>
@@ -9,11 +8,10 @@
 #include "base/errors.h"
 #include "base/hash.h"
 #include "planner/cost/schedule.h"
+#include "planner/search/target_meshes.h"
 
 namespace shardplan {
 namespace {
-
-constexpr std::array kRecomputeModes = {Recompute::kNone, Recompute::kSelective, Recompute::kFull};
 
 // A gigabyte outweighs a quarter of an hour, so time only breaks ties.
 constexpr Objective kLeanest = {.time_weight = 1e-3, .byte_price = 1e-9};
@@ -25,10 +23,9 @@ constexpr int64_t kTableWorkPerNode = 6000;
 constexpr int64_t kTableWorkPerEntry = 300;
 constexpr int64_t kLedgerWorkPerNode = 1500;
 
-// The pinned value, or else all of them.
 template <typename Value>
-std::vector<Value> pinned_or(std::optional<Value> pin, std::vector<Value> all) {
-  return pin ? std::vector<Value>{*pin} : std::move(all);
+Value drawn_from(const std::vector<Value>& values, uint64_t draw) {
+  return values[draw % values.size()];
 }
 
 // Classic tp splits the weights itself, so without a shard axis it leaves ZeRO nothing to split
@@ -67,7 +64,8 @@ SettingSearch::SettingSearch(const Subject& subject, Setting setting, Effort& ef
     : subject_(subject),
       setting_(std::make_shared<const Setting>(std::move(setting))),
       pricer_(*setting_, effort.stop()),
-      space_(build_space(pricer_, pinned_layouts(subject, *setting_), subject.classic_tp)),
+      space_(build_space(pricer_, pinned_layouts(subject, *setting_), subject.classic_tp,
+                         subject.limits)),
       pinned_{.classic_tp = subject.classic_tp,
               .sequence_parallel = subject.pins.sequence_parallel,
               .zero = required_zero(subject, setting_->mesh)},
@@ -119,18 +117,21 @@ std::optional<double> SettingSearch::offer_classics(Finalists& finalists) {
   const Pins& pins = subject_.pins;
   const Mesh& mesh = setting_->mesh;
   if (space_.candidates.why_not_classic || mesh.roles.back().name != "tp") return std::nullopt;
-  std::vector<int> stages = {0, 1, 2, 3};
-  if (mesh.shard.empty()) stages = {0};
-  if (!mesh.shard.empty() && !mesh.shard.includes(set_of(mesh.dp)) && !pins.shard_degree)
-    stages = {1, 2, 3};
-  const std::vector<bool> sequence =
-      mesh.tp.empty() ? std::vector{false} : std::vector{true, false};
+  std::vector<int> stages = zero_stages(subject_, mesh);
+  if (!pins.zero && mesh.shard.empty()) stages = {0};
+  // A part of dp as the shard axis gives ZeRO 0 nothing that all of it does not.
+  if (!pins.zero && !pins.shard_degree && !mesh.shard.empty() &&
+      !mesh.shard.includes(set_of(mesh.dp))) {
+    std::erase(stages, 0);
+  }
+  std::vector<bool> sequence = sequence_parallel_modes(subject_, mesh);
+  std::reverse(sequence.begin(), sequence.end());
   std::optional<double> best;
   bool asked = false;
-  for (const int zero : pinned_or(pins.zero, stages)) {
+  for (const int zero : stages) {
     const Restriction storage = {.zero = zero, .classic_storage = true};
     if (least_usage(space_, storage, {.recompute = leanest_recompute()}) > pooled_limit()) continue;
-    for (const bool sequence_parallel : pinned_or(pins.sequence_parallel, sequence)) {
+    for (const bool sequence_parallel : sequence) {
       if (asked && effort_.gives_up()) return best;
       asked = true;
       const std::optional<Layouts> layouts = classic_layouts(sequence_parallel, zero);
@@ -143,18 +144,18 @@ std::optional<double> SettingSearch::offer_classics(Finalists& finalists) {
 }
 
 void SettingSearch::offer_leanest(Finalists& finalists) {
-  const Pins& pins = subject_.pins;
+  const Mesh& mesh = setting_->mesh;
   Objective objective = kLeanest;
   objective.recompute = leanest_recompute();
-  if (traits_of(setting_->job.runtime).classic_only) {
-    const auto layouts =
-        classic_layouts(pins.sequence_parallel.value_or(true), pins.zero.value_or(3));
+  if (subject_.classic_only) {
+    const auto layouts = classic_layouts(sequence_parallel_modes(subject_, mesh).back(),
+                                         zero_stages(subject_, mesh).back());
     if (layouts) stager_.offer_fitted(finalists, *layouts);
     return;
   }
   // The solver does not see weights while they are gathered. Spreading them over tp as well as dp
   // may therefore look leaner than it is.
-  Restriction restriction = pinned_;
+  Restriction restriction = free_restrictions().back();
   for (const bool classic_storage : {false, true}) {
     if (classic_storage && effort_.gives_up()) return;
     restriction.classic_storage = classic_storage;
@@ -166,11 +167,12 @@ void SettingSearch::offer_leanest(Finalists& finalists) {
 // The solver adds costs, but a step overlaps them. So it is asked with little, half and all of the
 // parameters' traffic counted, and the timeline ranks the answers.
 void SettingSearch::offer_searched(Finalists& finalists) {
-  const RuntimeTraits traits = traits_of(setting_->job.runtime);
-  if (traits.classic_only) return;
-  for (const double weight : {1 - traits.overlap, 0.5, 1.0}) {
-    if (effort_.gives_up()) return;
-    offer_for_weight(finalists, weight);
+  if (subject_.classic_only) return;
+  for (const Restriction& restriction : free_restrictions()) {
+    for (const double weight : {1 - traits_of(setting_->job.runtime).overlap, 0.5, 1.0}) {
+      if (effort_.gives_up()) return;
+      offer_for_weight(finalists, restriction, weight);
+    }
   }
 }
 
@@ -181,14 +183,14 @@ Finalist SettingSearch::classic(bool sequence_parallel, int zero, Recompute reco
 }
 
 Finalist SettingSearch::sample(uint64_t seed) {
-  const Pins& pins = subject_.pins;
-  const Recompute recompute =
-      pins.recompute.value_or(kRecomputeModes[mix(seed, 1) % kRecomputeModes.size()]);
-  if (traits_of(setting_->job.runtime).classic_only) {
-    return classic(pins.sequence_parallel.value_or(mix(seed, 2) % 2 == 0),
-                   pins.zero.value_or(mix(seed, 3) % 4), recompute);
+  const Mesh& mesh = setting_->mesh;
+  const Recompute recompute = drawn_from(recompute_modes(subject_), mix(seed, 1));
+  if (subject_.classic_only) {
+    return classic(drawn_from(sequence_parallel_modes(subject_, mesh), mix(seed, 2)),
+                   drawn_from(zero_stages(subject_, mesh), mix(seed, 3)), recompute);
   }
-  const std::optional<Layouts> layouts = solve(pinned_, {.seed = seed});
+  const std::optional<Layouts> layouts =
+      solve(drawn_from(free_restrictions(), mix(seed, 3)), {.seed = seed});
   if (!layouts) refuse("the pins leave no layout on the mesh {}", to_text(setting_->mesh.matrix));
   return stager_.random(*layouts, recompute, seed);
 }
@@ -234,23 +236,30 @@ int64_t SettingSearch::pooled(int64_t bytes) const {
   return std::min(bytes, std::numeric_limits<int64_t>::max() / pp) * pp;
 }
 
-Recompute SettingSearch::leanest_recompute() const {
-  return subject_.pins.recompute.value_or(Recompute::kFull);
+Recompute SettingSearch::leanest_recompute() const { return recompute_modes(subject_).back(); }
+
+std::vector<Restriction> SettingSearch::free_restrictions() const {
+  if (!subject_.limits.shards_first_dim || pinned_.zero) return {pinned_};
+  std::vector<Restriction> restrictions;
+  for (const int zero : zero_stages(subject_, setting_->mesh)) {
+    restrictions.emplace_back(pinned_).zero = zero;
+  }
+  return restrictions;
 }
 
 int64_t SettingSearch::peak_under(const Layouts& layouts, Recompute recompute) const {
   return pooled(stager_.even(layouts, recompute).estimate.peak_memory_bytes);
 }
 
-void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective,
-                                       const Layouts& fastest) {
+void SettingSearch::offer_within_limit(Finalists& finalists, const Restriction& restriction,
+                                       Objective objective, const Layouts& fastest) {
   const Recompute recompute = objective.recompute;
   const int64_t limit = pooled_limit();
   int64_t unseen = peak_under(fastest, recompute) - fastest.optimum.usage;
   for (int attempt = 0; attempt < kLimitCorrections && unseen < limit; ++attempt) {
     if (effort_.gives_up()) return;
     objective.usage_limit = limit - unseen;
-    const std::optional<Layouts> layouts = solve(pinned_, objective);
+    const std::optional<Layouts> layouts = solve(restriction, objective);
     if (!layouts) return;
     stager_.offer_fitted(finalists, *layouts);
     const int64_t peak = peak_under(*layouts, recompute);
@@ -261,28 +270,29 @@ void SettingSearch::offer_within_limit(Finalists& finalists, Objective objective
 
 // If the fastest layouts overflow, memory can come from leaner layouts, from recomputation, or from
 // both where they cost the same by the byte.
-void SettingSearch::offer_for_weight(Finalists& finalists, double background_weight) {
+void SettingSearch::offer_for_weight(Finalists& finalists, const Restriction& restriction,
+                                     double background_weight) {
   const std::optional<Recompute> pinned = subject_.pins.recompute;
   const Objective plain = {
       .background_weight = background_weight,
       .recompute = pinned.value_or(Recompute::kNone),
       .in_flight = static_cast<double>(std::min(setting_->mesh.pp, setting_->micro_batches))};
   Objective objective = plain;
-  const std::optional<Layouts> fastest = solve(pinned_, objective);
+  const std::optional<Layouts> fastest = solve(restriction, objective);
   if (!fastest) return;
   stager_.offer_fitted(finalists, *fastest);
   if (peak_under(*fastest, objective.recompute) <= pooled_limit()) return;
-  offer_within_limit(finalists, objective, *fastest);
+  offer_within_limit(finalists, restriction, objective, *fastest);
   if (pinned || effort_.gives_up()) return;
 
   objective.recompute = Recompute::kSelective;
   objective.byte_price = recomputation_price(space_, fastest->optimum.picks, 1) / plain.in_flight;
-  const std::optional<Layouts> priced = solve(pinned_, objective);
+  const std::optional<Layouts> priced = solve(restriction, objective);
   if (priced && stager_.offer_fitted(finalists, *priced)) return;
   objective = plain;
   objective.recompute = Recompute::kFull;
-  if (const std::optional<Layouts> recomputed = solve(pinned_, objective)) {
-    offer_within_limit(finalists, objective, *recomputed);
+  if (const std::optional<Layouts> recomputed = solve(restriction, objective)) {
+    offer_within_limit(finalists, restriction, objective, *recomputed);
   }
 }
 
@@ -290,8 +300,8 @@ solver::Problem problem_behind(const Subject& subject, const Finalist& finalist,
                                const std::stop_token& stop) {
   const Derivation& derivation = finalist.derivation;
   Pricer pricer(*finalist.setting, stop);
-  const Space space =
-      build_space(pricer, pinned_layouts(subject, *finalist.setting), derivation.classic_space);
+  const Space space = build_space(pricer, pinned_layouts(subject, *finalist.setting),
+                                  derivation.classic_space, subject.limits);
   return problem_of(space, derivation.restriction, derivation.objective);
 }
 

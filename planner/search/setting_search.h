@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "planner/search/objective.h"
 #include "planner/search/stager.h"
@@ -42,12 +43,16 @@ class SettingSearch {
   std::optional<Layouts> solve(const Restriction& restriction, const Objective& objective);
   std::optional<Layouts> classic_layouts(bool sequence_parallel, int zero);
   Recompute leanest_recompute() const;
+  // The pins; once for each ZeRO stage, if the target has one stage for all. The leanest is last.
+  std::vector<Restriction> free_restrictions() const;
   // The solver knows no stages. It sees all pipeline positions as one device, with their memory.
   int64_t pooled(int64_t bytes) const;
   int64_t pooled_limit() const { return pooled(memory_limit(setting_->job)); }
   int64_t peak_under(const Layouts& layouts, Recompute recompute) const;
-  void offer_within_limit(Finalists& finalists, Objective objective, const Layouts& fastest);
-  void offer_for_weight(Finalists& finalists, double background_weight);
+  void offer_within_limit(Finalists& finalists, const Restriction& restriction, Objective objective,
+                          const Layouts& fastest);
+  void offer_for_weight(Finalists& finalists, const Restriction& restriction,
+                        double background_weight);
 
   const Subject& subject_;
   std::shared_ptr<const Setting> setting_;

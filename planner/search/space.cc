@@ -41,8 +41,12 @@ void add_up_worst_case(Space& space) {
 
 class SpaceBuilder {
  public:
-  SpaceBuilder(Pricer& pricer, const PinnedLayouts& pinned)
-      : pricer_(pricer), model_(pricer.model()), pinned_(pinned), sites_(model_.tensor_count()) {
+  SpaceBuilder(Pricer& pricer, const PinnedLayouts& pinned, const TargetLimits& limits)
+      : pricer_(pricer),
+        model_(pricer.model()),
+        pinned_(pinned),
+        limits_(limits),
+        sites_(model_.tensor_count()) {
     for (int site = 0; site < count(model_.uses); ++site) {
       sites_[model_.uses[site].tensor].push_back(site);
     }
@@ -50,7 +54,8 @@ class SpaceBuilder {
 
   Space build(bool classic_tp) && {
     space_.segments = count(model_.folded.segments);
-    space_.candidates = candidates_for(pricer_.setting(), pinned_, classic_tp, pricer_.stop());
+    space_.candidates =
+        candidates_for(pricer_.setting(), pinned_, classic_tp, limits_, pricer_.stop());
     for (OperatorId op = 0; op < model_.operator_count(); ++op) {
       space_.nodes.push_back(operator_node(pricer_, op, space_.candidates.by_operator[op]));
     }
@@ -133,7 +138,7 @@ class SpaceBuilder {
         add_once(placements, delivery.placement);
       }
     }
-    return storage_options(mesh, model_.tensor(id), placements, pinned_[id]);
+    return storage_options(mesh, model_.tensor(id), placements, pinned_[id], limits_);
   }
 
   void add_storage(TensorId id) {
@@ -142,18 +147,21 @@ class SpaceBuilder {
     const std::vector<StorageOption>& options = space_.storage.emplace_back(options_for(id));
     space_.nodes.push_back(storage_node(pricer_, id, options));
     // A parameter with one use is stored to suit it, so other pairs need no price.
-    const bool paired = model_.tensor(id).kind == TensorKind::kParameter && count(sites_[id]) == 1;
+    const bool is_parameter = model_.tensor(id).kind == TensorKind::kParameter;
+    const bool paired = is_parameter && count(sites_[id]) == 1;
+    const bool used_alike = is_parameter && limits_.shards_first_dim;
     for (const int site : sites_[id]) {
       const UseSite& use = model_.uses[site];
       const int times = use.carried ? 1 : model_.folded.segments[use.segment].repeats;
       SpaceEdge edge = {node, space_.use_node(site)};
       for (const StorageOption& option : options) {
         for (int index = 0; index < count(space_.deliveries[site]); ++index) {
-          edge.prices.push_back(paired && option.use != index
-                                    ? kImpossible
-                                    : arrival_price(pricer_, use, option.storage.placement,
-                                                    space_.deliveries[site][index].placement,
-                                                    option.storage.regather, times));
+          const Placement& delivered = space_.deliveries[site][index].placement;
+          const bool clashes = paired ? option.use != index
+                                      : used_alike && option.gathered.dims != delivered.value.dims;
+          edge.prices.push_back(clashes ? kImpossible
+                                        : arrival_price(pricer_, use, option.storage.placement,
+                                                        delivered, option.storage.regather, times));
         }
       }
       space_.edges.push_back(std::move(edge));
@@ -189,14 +197,16 @@ class SpaceBuilder {
   Pricer& pricer_;
   const Model& model_;
   const PinnedLayouts& pinned_;
+  const TargetLimits& limits_;
   std::vector<std::vector<int>> sites_;  // by tensor
   Space space_;
 };
 
 }  // namespace
 
-Space build_space(Pricer& pricer, const PinnedLayouts& pinned, bool classic_tp) {
-  return SpaceBuilder(pricer, pinned).build(classic_tp);
+Space build_space(Pricer& pricer, const PinnedLayouts& pinned, bool classic_tp,
+                  const TargetLimits& limits) {
+  return SpaceBuilder(pricer, pinned, limits).build(classic_tp);
 }
 
 Choices choices_at(const Space& space, const Model& model, const std::vector<int>& picks) {

@@ -61,7 +61,8 @@ struct Space {
   int storage_node(int index) const { return use_node(count(deliveries)) + index; }
 };
 
-Space build_space(Pricer& pricer, const PinnedLayouts& pinned, bool classic_tp);
+Space build_space(Pricer& pricer, const PinnedLayouts& pinned, bool classic_tp,
+                  const TargetLimits& limits);
 
 // `picks` has one option for each node.
 Choices choices_at(const Space& space, const Model& model, const std::vector<int>& picks);

@@ -7,6 +7,8 @@
 #include "planner/cost/schedule.h"
 #include "planner/search/cuts.h"
 #include "planner/search/meshes.h"
+#include "planner/search/recomputation.h"
+#include "planner/search/target_meshes.h"
 
 namespace shardplan {
 namespace {
@@ -51,7 +53,8 @@ std::optional<double> faster(std::optional<double> a, std::optional<double> b) {
 
 Stager::Stager(const Subject& subject, std::shared_ptr<const Setting> setting, Effort& effort)
     : setting_(std::move(setting)),
-      pinned_(subject.pins.recompute),
+      modes_(recompute_modes(subject)),
+      recomputed_layers_(subject.limits.recomputed_layers),
       virtual_stages_(virtual_stage_counts(subject, setting_->mesh.pp, setting_->micro_batches)),
       effort_(effort) {}
 
@@ -70,22 +73,36 @@ Finalist Stager::random(const PricedLayouts& layouts, Recompute recompute, uint6
 // More virtual stages only hold more, so none follow a count that cannot fit.
 void Stager::offer_even(Finalists& finalists, const PricedLayouts& layouts) const {
   for (const int virtual_stages : virtual_stages_) {
-    Finalist leanest =
-        finalist_of(layouts, even_cuts(virtual_stages, pinned_.value_or(Recompute::kFull)));
+    Finalist leanest = finalist_of(layouts, even_cuts(virtual_stages, modes_.back()));
     const bool fits = leanest.estimate.fits();
-    if (fits && !pinned_) {
-      for (const Recompute recompute : {Recompute::kNone, Recompute::kSelective}) {
-        finalists.offer_classic(finalist_of(layouts, even_cuts(virtual_stages, recompute)));
-      }
+    for (int mode = 0; fits && mode + 1 < count(modes_); ++mode) {
+      finalists.offer_classic(finalist_of(layouts, even_cuts(virtual_stages, modes_[mode])));
     }
     finalists.offer_classic(std::move(leanest));
     if (!fits || gives_up_after(virtual_stages)) return;
   }
 }
 
-// Balancing takes the longest, so it is tried only where perfect balance would win.
 std::optional<double> Stager::offer_fitted(Finalists& finalists,
                                            const PricedLayouts& layouts) const {
+  if (recomputed_layers_ == RecomputedLayers::kAny && count(modes_) > 1) {
+    return offer_fitted(finalists, layouts, std::nullopt);
+  }
+  std::optional<double> best;
+  for (const Recompute mode : modes_) best = faster(best, offer_fitted(finalists, layouts, mode));
+  return best;
+}
+
+// Balancing takes the longest, so it is tried only where perfect balance would win.
+std::optional<double> Stager::offer_fitted(Finalists& finalists, const PricedLayouts& layouts,
+                                           std::optional<Recompute> alike) const {
+  const auto finalist_with = [&](Staging staging) {
+    if (recomputed_layers_ == RecomputedLayers::kLeading && count(modes_) > 1 &&
+        alike == Recompute::kFull) {
+      recompute_leading_to_fit(*setting_, layouts.ledger, staging);
+    }
+    return finalist_of(layouts, std::move(staging));
+  };
   std::optional<double> best;
   const auto offer = [&](Finalist finalist) {
     if (finalist.estimate.fits()) best = faster(best, finalist.estimate.step_seconds);
@@ -94,16 +111,15 @@ std::optional<double> Stager::offer_fitted(Finalists& finalists,
     return fits;
   };
   for (const int virtual_stages : virtual_stages_) {
-    Finalist equal = finalist_of(
-        layouts, fitted_staging(*setting_, layouts.ledger,
-                                even_cuts(virtual_stages, Recompute::kNone), pinned_, effort_));
+    Finalist equal = finalist_with(fitted_staging(
+        *setting_, layouts.ledger, even_cuts(virtual_stages, Recompute::kNone), alike, effort_));
     const int stages = count(equal.staging);
     const double at_best = balanced_at_best(equal, layouts.ledger);
     bool fits = offer(std::move(equal));
     if (stages > 1 && at_best < finalists.searched_to_beat()) {
       std::optional<Staging> balanced =
-          balanced_staging(*setting_, layouts.ledger, stages, pinned_, effort_);
-      fits = (balanced && offer(finalist_of(layouts, std::move(*balanced)))) || fits;
+          balanced_staging(*setting_, layouts.ledger, stages, alike, effort_);
+      fits = (balanced && offer(finalist_with(std::move(*balanced)))) || fits;
     }
     if (!fits || gives_up_after(virtual_stages)) break;
   }

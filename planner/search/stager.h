@@ -34,12 +34,15 @@ class Stager {
   std::optional<double> offer_fitted(Finalists& finalists, const PricedLayouts& layouts) const;
 
  private:
+  std::optional<double> offer_fitted(Finalists& finalists, const PricedLayouts& layouts,
+                                     std::optional<Recompute> alike) const;
   bool gives_up_after(int virtual_stages) const;
   Finalist finalist_of(const PricedLayouts& layouts, Staging staging) const;
   Staging even_cuts(int virtual_stages, Recompute recompute) const;
 
   std::shared_ptr<const Setting> setting_;
-  std::optional<Recompute> pinned_;
+  std::vector<Recompute> modes_;  // the leanest last
+  RecomputedLayers recomputed_layers_;
   std::vector<int> virtual_stages_;
   Effort& effort_;
 };

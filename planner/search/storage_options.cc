@@ -1,26 +1,19 @@
 #include "planner/search/storage_options.h"
 
+#include "base/errors.h"
+#include "base/text.h"
 #include "device_matrix/shards.h"
+#include "planner/search/target_layouts.h"
 
 namespace shardplan {
 namespace {
 
-// Cuts the dimension that wastes least, the first among equals. The layout must have one.
-Layout spread_over(const Layout& layout, const Shape& shape, const Mesh& mesh, AxisSet axes) {
-  Layout best;
-  for (int dim = 0; dim < count(shape); ++dim) {
-    Layout spread = layout;
-    for (const AxisId axis : axes) spread.dims[dim].push_back(cut_along(mesh.matrix, axis));
-    if (dim == 0 || largest_shard_elements(shape, spread) < largest_shard_elements(shape, best)) {
-      best = std::move(spread);
-    }
-  }
-  return best;
-}
-
 // Adds the options for one use of a parameter.
 struct OptionWriter {
   std::vector<StorageOption>& options;
+  const Mesh& mesh;
+  const Tensor& parameter;
+  const TargetLimits& limits;
   int use = 0;
   const Placement& placement;
   bool trained = false;
@@ -39,24 +32,43 @@ struct OptionWriter {
     options.back().storage.regather = false;
   }
 
-  void add_stages(const Layout& base, const Layout& sharded, bool classic) {
-    if (trained) add(base, base, sharded, 1, classic);
-    if (trained) add(base, sharded, sharded, 2, classic);
-    if (!pinned) add_fully_sharded(sharded, classic);
+  // Cuts the dimension that wastes least, the first among equals, of those that the target can.
+  std::optional<Layout> spread_over(const Layout& base, AxisSet axes) const {
+    const Shape& shape = parameter.shape;
+    std::optional<Layout> best;
+    for (int dim = 0; dim < count(shape); ++dim) {
+      Layout spread = base;
+      for (const AxisId axis : axes) spread.dims[dim].push_back(cut_along(mesh.matrix, axis));
+      if (!can_shard(limits, mesh, parameter, base, spread)) continue;
+      if (!best || largest_shard_elements(shape, spread) < largest_shard_elements(shape, *best)) {
+        best = std::move(spread);
+      }
+    }
+    return best;
   }
 
-  void add_all(const Mesh& mesh, const Shape& shape, const Layout& base) {
+  void add_stages(const Layout& base, AxisSet axes, bool classic) {
+    const std::optional<Layout> sharded = spread_over(base, axes);
+    if (!sharded) return;
+    if (trained) add(base, base, *sharded, 1, classic);
+    if (trained) add(base, *sharded, *sharded, 2, classic);
+    if (!pinned) add_fully_sharded(*sharded, classic);
+  }
+
+  void add_all(const Layout& base) {
+    const Layout& used = placement.value;
     // Experts are used as they are split over ep, so only a pin makes a sharded base.
-    if (pinned && !((split_axes(base) - split_axes(placement.value)) & set_of(mesh.dp)).empty()) {
-      add_fully_sharded(base, true);
+    if (pinned && !((split_axes(base) - split_axes(used)) & set_of(mesh.dp)).empty()) {
+      if (can_shard(limits, mesh, parameter, used, base)) add_fully_sharded(base, true);
       return;
     }
+    if (!can_hold(limits, parameter, base)) return;
+    if (limits.shards_first_dim && base.dims != used.dims) return;
     add(base, base, base, 0, true);
-    if (shape.empty()) return;
-    const AxisSet shard = mesh.shard - split_axes(base) - placement.value.pending;
-    const AxisSet copies = set_of(mesh.tp) - split_axes(base) - placement.value.pending;
-    if (!shard.empty()) add_stages(base, spread_over(base, shape, mesh, shard), true);
-    if (!copies.empty()) add_stages(base, spread_over(base, shape, mesh, shard | copies), false);
+    const AxisSet shard = mesh.shard - split_axes(base) - used.pending;
+    const AxisSet copies = set_of(mesh.tp) - split_axes(base) - used.pending;
+    if (!shard.empty()) add_stages(base, shard, true);
+    if (!copies.empty()) add_stages(base, shard | copies, false);
   }
 };
 
@@ -64,14 +76,19 @@ struct OptionWriter {
 
 std::vector<StorageOption> storage_options(const Mesh& mesh, const Tensor& parameter,
                                            const std::vector<Placement>& uses,
-                                           const std::optional<Layout>& pinned) {
+                                           const std::optional<Layout>& pinned,
+                                           const TargetLimits& limits) {
   const Layout whole = whole_layout(count(parameter.shape));
   const bool trained = parameter.needs_gradient && !uses.empty();
   std::vector<StorageOption> options;
   int index = 0;
   for (const Placement& use : uses.empty() ? std::vector<Placement>{{whole, whole}} : uses) {
-    OptionWriter{options, index++, use, trained, pinned.has_value()}.add_all(
-        mesh, parameter.shape, pinned.value_or(with_pending(use.value, {})));
+    OptionWriter{options, mesh, parameter, limits, index++, use, trained, pinned.has_value()}
+        .add_all(pinned.value_or(with_pending(use.value, {})));
+  }
+  if (options.empty()) {
+    refuse("pin: {} cannot store {} as {} on the mesh {}", limits.name, in_quotes(parameter.name),
+           to_text(pinned.value_or(whole), mesh.matrix), to_text(mesh.matrix));
   }
   return options;
 }

@@ -6,6 +6,7 @@
 
 #include "planner/plan/choices.h"
 #include "planner/plan/setting.h"
+#include "planner/search/target_limits.h"
 
 namespace shardplan {
 
@@ -17,10 +18,12 @@ struct StorageOption {
 };
 
 // For each placement: ZeRO 0 to 3 over the shard axis, and over tp too where that holds copies.
-// `uses` is empty for a parameter that nothing reads. A pin fixes the stored layout.
+// `uses` is empty for a parameter that nothing reads. A pin fixes the stored layout; this
+// throws BadInput if the target cannot keep it.
 std::vector<StorageOption> storage_options(const Mesh& mesh, const Tensor& parameter,
                                            const std::vector<Placement>& uses,
-                                           const std::optional<Layout>& pinned);
+                                           const std::optional<Layout>& pinned,
+                                           const TargetLimits& limits);
 
 // Each device is given its data-parallel share of an input, and all of a constant.
 StorageOption loaded_storage(const Mesh& mesh, const Tensor& tensor);

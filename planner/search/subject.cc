@@ -10,6 +10,7 @@
 #include "planner/plan/staging.h"
 #include "planner/rules/catalog.h"
 #include "planner/search/effort.h"
+#include "planner/search/target_meshes.h"
 
 namespace shardplan {
 namespace {
@@ -128,7 +129,10 @@ Subject subject_of(const Graph& graph, const Job& job, const Pins& pins,
                    const std::stop_token& stop) {
   check_job(job);
   check_pins(pins, job);
-  Subject subject = {.job = job, .pins = pins, .whole = graph_for_job(graph, job)};
+  Subject subject = {.job = job,
+                     .pins = pins,
+                     .limits = limits_of(pins.target),
+                     .whole = graph_for_job(graph, job)};
   const std::vector<int> marks = mark_pinned(subject.whole, pins.layouts, stop);
   Folding folding = fold(subject.whole, marks, stop);
   if (const int left = count(folding.folded.graph.operators); left > kMaxUnfoldedOperators) {
@@ -143,13 +147,15 @@ Subject subject_of(const Graph& graph, const Job& job, const Pins& pins,
   subject.batching =
       batching_of(subject.model.folded, subject.model.rules, subject.model.structure);
   subject.warnings = missing_rules(subject.whole);
-  subject.classic_tp = pins.tp || pins.sequence_parallel || traits_of(job.runtime).classic_only;
+  subject.classic_only = traits_of(job.runtime).classic_only || subject.limits.own_decoder;
+  subject.classic_tp = pins.tp || pins.sequence_parallel || subject.classic_only;
   subject.longest_sequence = longest_sequence(subject.model);
   subject.experts = common_experts(subject.model);
   check_sequence(subject);
   check_experts(subject);
   check_stages(subject);
   settle_batch(subject);
+  check_suits_target(subject);
   return subject;
 }
 

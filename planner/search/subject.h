@@ -8,12 +8,14 @@
 #include "planner/plan/model.h"
 #include "planner/rules/batching.h"
 #include "planner/search/pins.h"
+#include "planner/search/target_limits.h"
 
 namespace shardplan {
 
 struct Subject {
   Job job;  // with its global batch filled in
   Pins pins;
+  TargetLimits limits;
   Graph whole;
   std::vector<TensorId> stand_ins;
   Model model;                 // with the graph's own batch
@@ -21,7 +23,8 @@ struct Subject {
   Batching batching;
   int64_t longest_sequence = 1;  // that some operator can cut
   int64_t experts = 1;           // the most ranks among which every block's experts divide
-  bool classic_tp = false;       // the pins or the runtime hold tp to its classic use
+  bool classic_only = false;     // the runtime or the target runs no other layouts
+  bool classic_tp = false;       // that or the pins hold tp to its classic use
   bool any_mesh = false;         // also short contexts, and stages that straddle nodes
   std::vector<std::string> warnings;
 };
