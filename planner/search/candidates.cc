@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "device_matrix/shards.h"
 #include "planner/search/classic.h"
-#include "planner/search/target_layouts.h"
+#include "planner/search/target_candidates.h"
 
 namespace shardplan {
 namespace {
@@ -226,37 +226,6 @@ void add_passing(std::vector<Candidate>& candidates, const Model& model, Operato
   }
 }
 
-void keep_runnable(std::vector<Candidate>& candidates, const Setting& setting, OperatorId op,
-                   const TargetLimits& limits) {
-  std::erase_if(candidates, [&](const Candidate& candidate) {
-    return !can_run(limits, setting.model, op, candidate.layouts);
-  });
-  if (!candidates.empty()) return;
-  refuse("{} has no layout for {} on the mesh {}", limits.name,
-         in_quotes(setting.model.graph().operators[op].name), to_text(setting.mesh.matrix));
-}
-
-// Only a vocabulary, which lies outside the layers, can be padded.
-void check_weights_divide(const std::vector<Candidate>& candidates, const Setting& setting,
-                          OperatorId op, const TargetLimits& limits) {
-  const Model& model = setting.model;
-  if (model.repeats_of(op) == 1) return;
-  const std::vector<TensorId>& inputs = model.graph().operators[op].inputs;
-  for (const Candidate& candidate : candidates) {
-    for (int input = 0; input < count(inputs); ++input) {
-      const Tensor& weight = model.tensor(inputs[input]);
-      if (weight.kind != TensorKind::kParameter ||
-          std::ranges::equal(weight.shape, candidate.layouts.inputs[input].value.dims,
-                             splits_evenly)) {
-        continue;
-      }
-      refuse("{} needs tp to divide {}, of shape [{}], which {} does not", limits.name,
-             in_quotes(weight.name), fmt::join(weight.shape, ", "),
-             degree_of(setting.mesh, setting.mesh.tp));
-    }
-  }
-}
-
 // Returns whether any output is pinned.
 bool keep_pinned(std::vector<Candidate>& candidates, const Setting& setting, OperatorId op,
                  const PinnedLayouts& pinned) {
@@ -301,6 +270,7 @@ Candidates candidates_for(const Setting& setting, const PinnedLayouts& pinned, b
       if (classic_tp) throw BadInput(*why_not);
       all.why_not_classic = std::move(why_not);
     }
+    if (limits.shards_first_dim) let_tied_weights_stay_whole(candidates, model, op);
     std::erase_if(candidates, [&](const Candidate& candidate) {
       return classic_tp && !candidate.classic_plain && !candidate.classic_sequence;
     });
