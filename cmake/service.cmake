@@ -31,6 +31,7 @@ generate_code(shardplan_api grpc ${proto_dir} shardplan/v1/service.proto)
 # gRPC serves health checks without their descriptors, which reflection needs, and has no client.
 generate_code(shardplan_api cpp ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
 generate_code(shardplan_api grpc ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
+generate_code(shardplan_api cpp ${PROJECT_SOURCE_DIR}/server/strategy_file mindspore_strategy.proto)
 
 # The planner is private to the server, so the CLI can reach it only through gRPC.
 add_room(server USES shardplan_api room::base

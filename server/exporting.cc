@@ -9,6 +9,7 @@
 #include "server/plan_file.h"
 #include "server/plan_messages.h"
 #include "server/sources.h"
+#include "server/strategy_file/encoding.h"
 #include "server/wire.h"
 
 namespace shardplan {
@@ -39,6 +40,7 @@ v1::ExportResponse answer_export(const v1::ExportRequest& request, const std::st
   if (request.has_stage()) options.stage = request.stage();
   std::vector<std::string> notes;
   Export exported = export_plan(plan_to_export(request, stop, notes), target, options);
+  if (exported.strategy_file) exported.content = strategy_protobuf(*exported.strategy_file);
   v1::ExportResponse response;
   *(exported.is_binary ? response.mutable_binary() : response.mutable_text()) =
       std::move(exported.content);

@@ -21,6 +21,7 @@
 #include "server/plan_writing.h"
 #include "server/server.h"
 #include "server/sources.h"
+#include "server/strategy_file/pins.h"
 
 namespace shardplan {
 namespace {
@@ -73,7 +74,9 @@ v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop
   const Job job = read_job(request, warnings);
   const ImportedModel model = read_model(request.model(), job, stop);
   throw_if_stopped(stop);
-  Plan plan = make(model.graph, job, from_message(request.pins()));
+  Plan plan = plan_with_strategy_files(
+      request, model.graph, job, from_message(request.pins()),
+      [&](const Pins& pins) { return make(model.graph, job, pins); }, stop);
   warnings.insert(warnings.end(), model.warnings.begin(), model.warnings.end());
   plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
   return validated_message(plan, stop);

@@ -1,17 +1,18 @@
 #include "planner/export/export.h"
 
 #include "base/errors.h"
+#include "planner/export/mindspore/to_mindspore.h"
 
 namespace shardplan {
 namespace {
 
-Export export_as(const Plan& /*plan*/, Target target, const ExportOptions& /*options*/) {
+Export export_as(const Plan& plan, Target target, const ExportOptions& options) {
   switch (target) {
     case Target::kTorch:
       break;
 
     case Target::kMindSpore:
-      break;
+      return to_mindspore(plan, options);
 
     case Target::kMegatron:
       break;

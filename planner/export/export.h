@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/export/mindspore/strategy_file.h"
 #include "planner/plan/plan.h"
 #include "planner/plan/target.h"
 
@@ -19,6 +20,7 @@ struct Export {
   std::string content;
   bool is_binary = false;
   std::vector<std::string> notes;  // what is left to do, and where the prediction will be off
+  std::optional<StrategyFile> strategy_file;  // in place of content: to be encoded as protobuf
 };
 
 // The plan must be valid. Nothing is exported approximately: for a plan that the target cannot

@@ -1,0 +1,96 @@
+#include "server/strategy_file/pins.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "base/within.h"
+#include "planner/export/mindspore/pinning.h"
+#include "server/sources.h"
+#include "server/strategy_file/encoding.h"
+
+namespace shardplan {
+namespace {
+
+constexpr std::string_view kFilesLabel = "strategy_files (--strategy-file)";
+
+WantedSplits read_strategy_files(const v1::PlanRequest& request, const Graph& graph,
+                                 std::vector<std::string>& warnings, const std::stop_token& stop) {
+  WantedSplits wanted;
+  for (const v1::File& file : request.strategy_files()) {
+    throw_if_stopped(stop);
+    const std::string label = label_of(file, "strategy file");
+    std::vector<std::string> own;
+    within(label, [&] {
+      add_strategy_file(wanted, parse_strategy_file(file.content(), own, stop), graph, own);
+    });
+    for (const std::string& warning : own)
+      warnings.push_back(fmt::format("{}: {}", label, warning));
+  }
+  return wanted;
+}
+
+// tp is left to follow from the others, because its pin would allow only classic layouts.
+Pins with_file_pins(Pins pins, WantedSplits& wanted, const Graph& graph, const Job& job) {
+  const int64_t devices = device_count(job.cluster);
+  settle_wanted(wanted, graph, devices, pins.pp);
+  const int64_t batch = job.global_batch > 0 ? job.global_batch : batch_length(graph).value_or(1);
+  const FilePins found = pins_for(
+      wanted, graph, {pins.dp, pins.tp, pins.shard_degree, pins.cp.value_or(1), pins.zero, batch});
+  pins.pp = devices / wanted.stage_devices;
+  pins.dp = found.dp;
+  pins.cp = pins.cp.value_or(1);
+  pins.shard_degree = pins.shard_degree.value_or(found.shard_degree.value_or(found.dp));
+  pins.zero = found.zero;
+  std::vector<LayoutPin> layouts;
+  layouts.reserve(found.layouts.size());
+  for (const auto& [glob, layout] : found.layouts) layouts.push_back({glob, layout});
+  pins.layouts.insert(pins.layouts.begin(), layouts.begin(), layouts.end());
+  return pins;
+}
+
+// The user's own pins come last and win, so the plan shows whether they agree with the files.
+void check_layout_pins_agree(const std::vector<LayoutPin>& pins, const WantedSplits& wanted,
+                             const Plan& plan) {
+  for (const Stage& stage : plan.stages) {
+    for (const StoredParameter& parameter : stage.parameters) {
+      const auto found = wanted.parameters.find(parameter.tensor);
+      if (found == wanted.parameters.end()) continue;
+      const DimRuns stored = runs_of(parameter.stored, plan.device_matrix);
+      if (stored == found->second.read || stored == found->second.held) continue;
+      const Tensor& tensor = plan.graph.tensors[parameter.tensor];
+      for (const LayoutPin& pin : pins) {
+        const auto matches = [&](const std::string& name) { return matches_glob(pin.glob, name); };
+        if (!matches(tensor.name) && std::ranges::none_of(tensor.aliases, matches)) continue;
+        refuse("pin {} stores {} as {}, which conflicts with the strategy files",
+               in_quotes(pin.glob), in_quotes(tensor.name),
+               to_text(parameter.stored, plan.device_matrix));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Plan plan_with_strategy_files(const v1::PlanRequest& request, const Graph& graph, const Job& job,
+                              const Pins& pins, const std::function<Plan(const Pins&)>& make,
+                              const std::stop_token& stop) {
+  if (request.strategy_files().empty()) return make(pins);
+  check_job(job);
+  check_pins(pins, job);
+  std::vector<std::string> warnings;
+  WantedSplits wanted = read_strategy_files(request, graph, warnings, stop);
+  const Pins all = within(kFilesLabel, [&] { return with_file_pins(pins, wanted, graph, job); });
+  Plan plan = within(fmt::format("with the pins of {}", kFilesLabel), [&] { return make(all); });
+  check_layout_pins_agree(pins.layouts, wanted, plan);
+  if (all.zero != pins.zero) {
+    // The user did not ask for this ZeRO stage, so a sharded parameter does not depart from one.
+    std::erase_if(plan.warnings,
+                  [](const std::string& text) { return text.starts_with("under pin "); });
+  }
+  const std::vector<std::string> differences = differences_from(wanted, plan);
+  warnings.insert(warnings.end(), differences.begin(), differences.end());
+  plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
+  return plan;
+}
+
+}  // namespace shardplan
