@@ -213,7 +213,8 @@ std::vector<std::pair<std::string, std::string>> globs_for(
 // A file does not say its optimizer level. Stored as it is held, a parameter has the file's slices
 // whatever the search does; and ZeRO 0 keeps those that are not sharded so.
 std::optional<int> zero_for(const WantedSplits& wanted, const Graph& graph,
-                            std::optional<int> given) {
+                            const GivenDegrees& degrees) {
+  const std::optional<int> given = degrees.zero;
   std::vector<std::string> sharded;
   bool has_whole = false;
   for (const auto& [id, parameter] : wanted.parameters) {
@@ -223,8 +224,9 @@ std::optional<int> zero_for(const WantedSplits& wanted, const Graph& graph,
         has_whole || (parameter.held == parameter.read && graph.tensors[id].needs_gradient &&
                       !copy_runs(parameter.read, wanted.stage_devices).empty());
   }
-  if (given == 0 && !sharded.empty()) {
-    refuse("the optimizer shards {}, which conflicts with zero 0", some_names(sharded));
+  if ((given == 0 || degrees.shard_degree == 1) && !sharded.empty()) {
+    refuse("the optimizer shards {}, which conflicts with {}", some_names(sharded),
+           given == 0 ? "zero 0" : "shard_degree 1");
   }
   if (given > 0 && has_whole && sharded.empty()) {
     refuse("the optimizer shards nothing, which conflicts with zero {}", given.value_or(0));
@@ -242,7 +244,7 @@ FilePins pins_for(const WantedSplits& wanted, const Graph& graph, const GivenDeg
     layouts[id] = layout_on(mesh, stores_shards ? parameter.held : parameter.read).value_or("");
   }
   FilePins pins = mesh.degrees;
-  pins.zero = zero_for(wanted, graph, given.zero);
+  pins.zero = zero_for(wanted, graph, given);
   pins.layouts = globs_for(layouts, graph);
   return pins;
 }
