@@ -122,6 +122,14 @@ TEST_CASE("operators' strategies pin their parameters, by either kind of name") 
   CHECK_THAT(warnings_of(plan), mentions("pin nothing: \"Default/network-Net/GeLU-op0\""));
 }
 
+TEST_CASE("a weight that is split over the outer axis puts tp there") {
+  const v1::Plan plan =
+      plan_mlp_with(up_weight_as(R"("dev_matrix": [2, 2], "tensor_map": [1, -1])"));
+  CHECK(plan.device_matrix().axes(1).name() == "tp");
+  CHECK(stored_as(plan, "up.weight") == "tp,_");
+  CHECK_THAT(warnings_of(plan), !mentions("other devices"));
+}
+
 TEST_CASE("pins that conflict with a strategy file are refused") {
   const std::string file = up_weight_as(R"("dev_matrix": [2, 2], "tensor_map": [0, -1],
       "opt_weight_shard_step": 2, "opt_weight_shard_size": -1)");

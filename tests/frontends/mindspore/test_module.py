@@ -13,6 +13,7 @@ from mindspore.parallel import auto_parallel
 from mindspore.parallel._tensor import _get_tensor_strategy
 
 ROOT = Path(__file__).parents[3]
+PRIMITIVES = vars(ops.auto_generate) | vars(ops.operations)
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +37,7 @@ def test_mindspore_takes_each_operators_layouts_and_counts_them_as_its_strategy(
         assert tuple(map(counts_of, layouts)) == operator["strategy"]
         if operator["primitive"] is None:
             continue
-        assert issubclass(getattr(ops.operations, operator["primitive"]), ops.Primitive)
+        assert issubclass(PRIMITIVES[operator["primitive"]], ops.Primitive)
         attributes = module["shard"](ops.Primitive(operator["primitive"]), name).attrs
         if operator["counts_suffice"]:
             assert attributes["in_strategy"] == operator["strategy"]

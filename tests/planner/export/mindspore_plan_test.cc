@@ -80,11 +80,15 @@ TEST_CASE("an operator gets Layouts where MindSpore would place its counts elsew
   CHECK(suffices.at("model.layers.0.self_attn.k_proj.weight"));
   CHECK(suffices.at("model.layers.0.self_attn.o_proj.weight"));
 
-  Plan reversed = mlp_on_eight({.tp = 2});
-  CHECK(sharded_primitives(reversed).front().counts_suffice);
-  reversed.device_matrix.axes.push_back({"more", 2});
-  std::swap(reversed.device_matrix.axes[0].size, reversed.device_matrix.axes[3].size);
-  CHECK(!sharded_primitives(reversed).front().counts_suffice);
+  // Its MatMul has the batch on the outer axis.
+  const Pins swapped = {.dp = 4,
+                        .zero = 0,
+                        .layouts = {{"w1", "tp,_"}},
+                        .tp_outermost = true,
+                        .target = Target::kMindSpore};
+  const Plan outer = find_plan(mlp({8, 4, 32}, 64), job_on("h100:1x8", 8), swapped);
+  CHECK(!sharded_primitives(outer).front().counts_suffice);
+  CHECK(mindspore_file(outer).parameters.at(0).tensor_map == IntegerLists{{1}, {-1}});
 }
 
 TEST_CASE("the module has the settings and each operator") {
