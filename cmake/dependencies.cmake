@@ -21,6 +21,7 @@ need_library(libeigen3-dev Eigen3 CONFIG)
 need_library(libfmt-dev fmt CONFIG)
 need_library(libhwy-dev hwy CONFIG)
 need_library(libprotobuf-dev Protobuf)
+need_library(libonnx-dev ONNX CONFIG)  # after Protobuf, which it links
 need_library(libsimdjson-dev simdjson CONFIG)
 need_library(libspdlog-dev spdlog CONFIG)
 need_library(libssl-dev OpenSSL)

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "base/cores.h"
+#include "base/text.h"
 #include "base/within.h"
 #include "planner/canonical/canonical.h"
 #include "planner/import/hugging_face.h"
@@ -18,6 +19,8 @@
 #include "server/graph_messages.h"
 #include "server/job_messages.h"
 #include "server/model_file.h"
+#include "server/onnx_file.h"
+#include "server/onnx_weights.h"
 #include "server/plan_writing.h"
 #include "server/server.h"
 #include "server/sources.h"
@@ -39,10 +42,27 @@ ImportedModel read_graph(const v1::Graph& message, int64_t asked_length,
   return {.graph = canonical(graph, stop)};
 }
 
+ImportedModel read_onnx(const v1::ModelSource& source, const Job& job,
+                        const std::stop_token& stop) {
+  check_job(job);
+  onnx_import::Sizes sizes = {job.global_batch, source.sequence_length()};
+  for (const v1::NamedDimension& dimension : source.dimensions()) {
+    if (sizes.named.emplace(dimension.name(), dimension.length()).second) continue;
+    refuse("dimensions (--dim): {} is given twice", in_quotes(dimension.name()));
+  }
+  ImportedModel model = import_model(parse_onnx(source.file().content(), stop), sizes, stop);
+  model.graph = canonical_of_export(model.graph, stop);
+  return model;
+}
+
 ImportedModel read_model(const v1::ModelSource& source, const Job& job,
                          const std::stop_token& stop) {
   const int64_t length = source.sequence_length();
   if (length < 0) refuse("sequence_length (--seq-len) must be positive, not {}", length);
+  if (is_onnx(source.file().content())) {
+    return within(label_of(source.file(), "model"), [&] { return read_onnx(source, job, stop); });
+  }
+  if (!source.dimensions().empty()) refuse("dimensions (--dim) are only for an ONNX model");
   if (source.has_graph()) return read_graph(source.graph(), length, stop);
   if (!source.has_file()) refuse("model needs a file or a graph");
   return within(label_of(source.file(), "model"), [&] {

@@ -58,7 +58,7 @@ target_include_directories(shardplan_fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(shardplan_fuzz_targets PRIVATE
   SHARDPLAN_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 target_link_libraries(shardplan_fuzz_targets PRIVATE shardplan_flags
-  room::server room::canonical room::search room::import room::verify)
+  room::server room::canonical room::search room::import room::verify onnx_proto)
 if(SHARDPLAN_FUZZERS)
   add_executable(shardplan-fuzz)
   set_target_properties(shardplan-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -8,6 +8,7 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/files.h"
 #include "clients/cli/message_text.h"
+#include "clients/cli/onnx_reading.h"
 #include "clients/cli/plan_report.h"
 #include "clients/cli/progress_line.h"
 #include "clients/cli/rank_report.h"
@@ -24,15 +25,28 @@ int64_t positive(int64_t value, std::string_view flag) {
   return value;
 }
 
+v1::NamedDimension dimension_of(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const bool has_name = equals != 0 && equals != std::string::npos;
+  const std::optional<int64_t> length =
+      has_name ? parse_integer(trim(std::string_view(text).substr(equals + 1))) : std::nullopt;
+  if (!length) refuse("--dim takes NAME=N, such as height=224, not {}", in_quotes(text));
+  v1::NamedDimension dimension;
+  dimension.set_name(printable(trim(std::string_view(text).substr(0, equals))));
+  dimension.set_length(*length);
+  return dimension;
+}
+
 v1::ModelSource model_source(const PlanOptions& options) {
   std::error_code unreadable;  // read_file says so
   const bool is_folder = options.model != "-" && fs::is_directory(options.model, unreadable);
   v1::ModelSource source;
   *source.mutable_file() =
-      file_at(is_folder ? (fs::path(options.model) / "config.json").string() : options.model);
+      model_file_at(is_folder ? (fs::path(options.model) / "config.json").string() : options.model);
   if (options.sequence_length) {
     source.set_sequence_length(positive(*options.sequence_length, "--seq-len"));
   }
+  for (const std::string& text : options.dimensions) *source.add_dimensions() = dimension_of(text);
   return source;
 }
 

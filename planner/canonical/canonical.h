@@ -12,4 +12,8 @@ namespace shardplan {
 // Inputs, parameters and outputs keep their names. A second application changes nothing.
 Graph canonical(const Graph& graph, const std::stop_token& stop = {});
 
+// Likewise, and puts together what an exporter to ONNX takes apart, such as a linear layer and its
+// bias. A captured graph has these apart only if its model runs them so.
+Graph canonical_of_export(const Graph& graph, const std::stop_token& stop = {});
+
 }  // namespace shardplan

@@ -39,6 +39,16 @@ void fuse_rotate(Draft& draft, Value root);
 void fuse_gelu(Draft& draft, Value root);
 void fuse_experts(Draft& draft, Value root);
 
+// exported.cc, and the last in gelu.cc
+void fuse_inverse_root(Draft& draft, Value root);
+void fuse_divided_norm(Draft& draft, Value root);
+void fuse_layer_norm(Draft& draft, Value root);
+void fuse_linear(Draft& draft, Value root);
+void fuse_silu(Draft& draft, Value root);
+void unstack_transpose(Draft& draft, Value root);
+void fuse_operand_scales(Draft& draft, Value root);
+void fuse_exported_gelu(Draft& draft, Value root);
+
 // duplicates.cc: a sweep of its own.
 void merge_duplicates(Draft& draft);
 

@@ -114,6 +114,10 @@ void change_value(const Slot& slot, const MessageParts& parts, Dice& dice) {
       change_scalar(slot, &Reflection::GetDouble, &Reflection::SetDouble,
                     [&](double old) { return dice.real(old); });
       break;
+    case FieldDescriptor::CPPTYPE_FLOAT:
+      change_scalar(slot, &Reflection::GetFloat, &Reflection::SetFloat,
+                    [&](float old) { return static_cast<float>(dice.real(old)); });
+      break;
     case FieldDescriptor::CPPTYPE_BOOL:
       change_scalar(slot, &Reflection::GetBool, &Reflection::SetBool,
                     [](bool old) { return !old; });
@@ -125,7 +129,7 @@ void change_value(const Slot& slot, const MessageParts& parts, Dice& dice) {
                                                                      : dice.word(old, parts.words);
           });
       break;
-    default:  // the API has no other kind of number
+    default:  // the API and ONNX have no other kind of number
       change_submessage(slot, parts, dice);
   }
 }

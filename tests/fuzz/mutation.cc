@@ -5,8 +5,11 @@
 #include <cmath>
 #include <limits>
 
+#include <onnx/onnx_pb.h>
+
 #include "base/text.h"
 #include "planner/rules/catalog.h"
+#include "server/onnx_weights.h"
 
 namespace shardplan::fuzz {
 namespace {
@@ -65,6 +68,7 @@ std::string Dice::word(const std::string& old, const std::vector<std::string>& o
 std::string mutated(const std::string& input, const google::protobuf::Message* prototype,
                     Dice& dice) {
   if (auto json = mutated_json(input, dice)) return std::move(*json);
+  if (is_onnx(input)) prototype = &onnx::ModelProto::default_instance();
   if (prototype != nullptr) {
     if (auto message = mutated_message(input, *prototype, dice)) return std::move(*message);
   }

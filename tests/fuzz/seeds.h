@@ -14,7 +14,10 @@ std::vector<std::string> small_configs();
 // One for each way to call each kind of operator, and those in examples/.
 std::vector<v1::Graph> small_graphs();
 
-// For all of these, on two to eight devices, with various pins.
+// Each has a symbolic batch, and no other open dimension.
+std::vector<std::string> small_onnx_models();
+
+// For the configs and graphs, on two to eight devices, with various pins.
 std::vector<v1::PlanRequest> small_requests();
 
 // As the CLI writes it.

@@ -1,5 +1,6 @@
 """A request for a plan, from keywords that mirror the command line's flags."""
 
+import mmap
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -7,10 +8,11 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from shardplan.errors import BadInputError
+from shardplan.onnx_weights import Content, is_onnx, without_weights
 from shardplan.v1.cluster_pb2 import Cluster
 from shardplan.v1.graph_pb2 import Graph
 from shardplan.v1.job_pb2 import DESCRIPTOR, Job, LayoutPin, Pins
-from shardplan.v1.planning_pb2 import ClusterSource, File, ModelSource, PlanRequest
+from shardplan.v1.planning_pb2 import ClusterSource, File, ModelSource, NamedDimension, PlanRequest
 
 AnyPath = str | os.PathLike[str]
 Target = Literal["torch", "jax", "mindspore", "megatron", "torchtitan"]
@@ -21,6 +23,7 @@ class PlanOptions(TypedDict, total=False):
 
     global_batch: int | None
     seq_len: int | None
+    dims: Mapping[str, int] | None
     inter_node_gbps: float | None
     memory_limit: int | str | None
     headroom: float | None
@@ -55,8 +58,8 @@ def plan_request(
 ) -> PlanRequest:
     """Reads any files now, since the server opens no path.
 
-    `model` is a config.json, its folder, a graph file or a Graph. `cluster` is a preset such as
-    "h100:2x8", a cluster file or a Cluster.
+    `model` is a config.json, its folder, an ONNX file, a graph file or a Graph. `cluster` is a
+    preset such as "h100:2x8", a cluster file or a Cluster.
     """
     if unknown := sorted(options.keys() - PlanOptions.__optional_keys__):
         raise TypeError(f"there is no option {unknown[0]}")
@@ -70,7 +73,7 @@ def plan_request(
         LayoutPin(glob=glob, layout=layout) for glob, layout in (options.get("pins") or {}).items()
     )
     return PlanRequest(
-        model=_model_source(model, options.get("seq_len")),
+        model=_model_source(model, options),
         cluster=cluster_source(cluster, options.get("inter_node_gbps")),
         job=_job(options),
         pins=pins,
@@ -84,11 +87,34 @@ def read_file(path: AnyPath) -> File:
     return File(name=os.fspath(path), content=Path(path).read_bytes())
 
 
-def _model_source(model: AnyPath | Graph, seq_len: int | None) -> ModelSource:
+def _model_source(model: AnyPath | Graph, options: PlanOptions) -> ModelSource:
+    source = ModelSource(
+        sequence_length=options.get("seq_len"),
+        dimensions=[
+            NamedDimension(name=name, length=length)
+            for name, length in (options.get("dims") or {}).items()
+        ],
+    )
     if isinstance(model, Graph):
-        return ModelSource(graph=model, sequence_length=seq_len)
-    path = Path(model, "config.json") if Path(model).is_dir() else model
-    return ModelSource(file=read_file(path), sequence_length=seq_len)
+        source.graph.CopyFrom(model)
+    else:
+        path = Path(model, "config.json") if Path(model).is_dir() else model
+        source.file.CopyFrom(_model_file(path))
+    return source
+
+
+def _model_file(path: AnyPath) -> File:
+    """An ONNX model comes without its weights, which are never read."""
+    name = os.fspath(path)
+    with Path(path).open("rb") as file:
+        has_size = os.fstat(file.fileno()).st_size > 0  # unlike a pipe
+        content: Content = (
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if has_size else file.read()
+        )
+    try:
+        return File(name=name, content=without_weights(content) if is_onnx(content) else content[:])
+    except BadInputError as error:
+        raise BadInputError(f"{name}: {error}") from None
 
 
 def cluster_source(cluster: AnyPath | Cluster, gbps: float | None = None) -> ClusterSource:
