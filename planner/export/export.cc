@@ -2,6 +2,8 @@
 
 #include "base/errors.h"
 #include "planner/export/mindspore/to_mindspore.h"
+#include "planner/export/placements.h"
+#include "planner/export/trainers/trainers.h"
 
 namespace shardplan {
 namespace {
@@ -9,16 +11,16 @@ namespace {
 Export export_as(const Plan& plan, Target target, const ExportOptions& options) {
   switch (target) {
     case Target::kTorch:
-      break;
+      return export_placements(plan);
 
     case Target::kMindSpore:
       return to_mindspore(plan, options);
 
     case Target::kMegatron:
-      break;
+      return export_megatron(plan);
 
     case Target::kTorchtitan:
-      break;
+      return export_torchtitan(plan);
 
     case Target::kJax:
       break;
@@ -29,6 +31,9 @@ Export export_as(const Plan& plan, Target target, const ExportOptions& options) 
 }  // namespace
 
 Export export_plan(const Plan& plan, Target target, const ExportOptions& options) {
+  if (options.stage && target != Target::kMindSpore) {
+    refuse("stage: {} takes one export for all stages", target_name(target));
+  }
   try {
     return export_as(plan, target, options);
   } catch (const NoSolution& part) {
