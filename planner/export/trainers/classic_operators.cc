@@ -130,8 +130,11 @@ class ClassicOperators {
     }
   }
 
-  // From a column-parallel matmul to a row-parallel one, features stay as they are split.
+  // From a column-parallel matmul to a row-parallel one, features stay as they are split. Latent
+  // attention's one rotary key, expanded to all heads, is no new data wherever it is cut.
   void check_arrival(const Operator& op, const Use& use) const {
+    const OperatorId writer = producers_[use.tensor];
+    if (writer != kNoOperator && graph_.operators[writer].kind == "expand") return;
     for (const Step& step : use.forward) {
       for (int dim = 0; dim < count(step.to.dims); ++dim) {
         if (tp_in(step.from.dims[dim]) == tp_in(step.to.dims[dim]) ||

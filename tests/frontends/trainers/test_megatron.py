@@ -56,6 +56,7 @@ def model_flags(config):
         --num-attention-heads {config["num_attention_heads"]} --group-query-attention
         --num-query-groups {config["num_key_value_heads"]} --max-position-embeddings 8192
         --swiglu --disable-bias-linear --normalization RMSNorm --position-embedding-type rope
+        --no-rope-fusion
         --untie-embeddings-and-output-weights --tokenizer-type NullTokenizer
         --vocab-size {config["vocab_size"]} --mock-data --lr 1e-4 --train-iters 1""".split()
 
@@ -149,7 +150,7 @@ def check_flags(monkeypatch, plan, flags, config):
 @pytest.mark.parametrize(("config", "pins"), CLASSIC, ids=[pins for _, pins in CLASSIC])
 def test_classic_plans(config, pins, tmp_path, monkeypatch):
     flags = tmp_path / "flags.txt"
-    plan = exported(config, f"estimate {JOB} --runtime megatron {pins}", "megatron", flags)
+    plan = exported(config, f"estimate {JOB} --for megatron {pins}", "megatron", flags)
     check_flags(monkeypatch, plan, flags, config)
 
 
@@ -162,7 +163,7 @@ def test_plans_for_megatron(config, pins, tmp_path, monkeypatch):
 
 def test_recomputing_the_first_layers(tmp_path, monkeypatch):
     flags = tmp_path / "flags.txt"
-    command = f"plan {JOB} --runtime megatron --dp 16 --zero 1 --micro-batch 2 --memory-limit 6GiB"
+    command = f"plan {JOB} --for megatron --dp 16 --zero 1 --micro-batch 2 --memory-limit 6GiB"
     plan = exported(LLAMA, command, "megatron", flags)
     assert set(plan.layers(0).values()) == {"full", "none"}
     check_flags(monkeypatch, plan, flags, LLAMA)

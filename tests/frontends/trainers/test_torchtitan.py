@@ -75,8 +75,8 @@ CONFIGURED = [
     ("qwen", "estimate --dp 1 --cp 16 --zero 3"),
     ("deepseek", "estimate --dp 8 --cp 2 --zero 3"),
     ("deepseek", "estimate --dp 8 --ep 2 --pp 2 --zero 1"),
-    *((model, "plan --for torchtitan") for model in MODELS),
-    *((model, f"plan --for torchtitan --sample {seed}") for model in MODELS for seed in range(3)),
+    *((model, "plan") for model in MODELS),
+    *((model, f"plan --sample {seed}") for model in MODELS for seed in range(3)),
 ]
 TRAINED = [
     "--dp 4",
@@ -130,7 +130,9 @@ def check_config(monkeypatch, plan, config):
 @pytest.mark.parametrize(("model", "command"), CONFIGURED)
 def test_configurations(model, command, tmp_path, monkeypatch):
     config, recipe, build_model = MODELS[model]
-    plan = exported(config, f"{command} {JOB}", "torchtitan", tmp_path / "planned.py")
+    plan = exported(
+        config, f"{command} {JOB} --for torchtitan", "torchtitan", tmp_path / "planned.py"
+    )
     configure = runpy.run_path(str(tmp_path / "planned.py"))["configure"]
     check_config(monkeypatch, plan, configure(recipe(), build_model))
 
@@ -139,7 +141,8 @@ def test_the_documented_example(tmp_path, monkeypatch):
     plan, recipes = documented("torchtitan", tmp_path)
     (tmp_path / "recipes.py").write_text(recipes)
     monkeypatch.syspath_prepend(tmp_path)
-    check_config(monkeypatch, plan, ConfigLoader().load("--module recipes --config llama".split()))
+    config = ConfigLoader().load(["--module", "recipes", "--config", "llama"])
+    check_config(monkeypatch, plan, config)
     with pytest.raises(ValueError, match="for 32 layers of width 4096, not 80 of 8192"):
         sys.modules["planned"].configure(None, partial(llama3.build_model_config, "70B"))
 
@@ -150,7 +153,7 @@ def trained(tmp_path_factory):
     job = "estimate --cluster h100:1x4 --global-batch 8 --seq-len 32 --precision fp32"
     folders = {pins: tmp_path_factory.mktemp("run") for pins in TRAINED}
     plans = {
-        pins: exported(LLAMA, f"{job} {pins}", "torchtitan", folder / "planned.py")
+        pins: exported(LLAMA, f"{job} {pins} --for torchtitan", "torchtitan", folder / "planned.py")
         for pins, folder in folders.items()
     }
     home = tmp_path_factory.mktemp("home")

@@ -21,14 +21,14 @@ struct SmallRun {
   Job job;
 };
 
-// On as many devices as the pins take.
+// On as many devices as the pins take. The vocabulary is large enough for the loss to split it.
 inline Plan small_plan(const Pins& pins, SmallRun run = {}) {
   const int64_t devices =
       pins.dp.value_or(1) * pins.tp.value_or(1) * pins.cp.value_or(1) * pins.pp.value_or(1);
   run.job.cluster = parse_cluster_preset(fmt::format("h100:1x{}", devices));
   run.job.global_batch = run.batch;
   const std::string changes =
-      R"("num_hidden_layers": 4)" + (run.model.empty() ? "" : "," + run.model);
+      R"("num_hidden_layers": 4, "vocab_size": 96000)" + (run.model.empty() ? "" : "," + run.model);
   return classic_plan(import_small(changes, run.sequence).graph, run.job, pins);
 }
 

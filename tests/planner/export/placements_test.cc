@@ -34,7 +34,7 @@ TEST_CASE("Placements come by stage, with the mesh") {
   CHECK(all["stages"][2]["position"] == 0);
   CHECK(!all["stages"][2]["parameters"].contains(kHeadWeight));
   CHECK(all["stages"][3]["parameters"][kHeadWeight] == nlohmann::json::parse(R"({
-    "shape": [100, 32],
+    "shape": [96000, 32],
     "stored": [["Replicate"], ["Shard", 0]],
     "used": [{"placements": [["Replicate"], ["Shard", 0]], "regather": false, "by": ["lm_head"]}],
     "gradient": [["Partial"], ["Shard", 0]],

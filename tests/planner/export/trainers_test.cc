@@ -4,6 +4,10 @@
 namespace shardplan {
 namespace {
 
+// Too few to deal out over tp, so it splits each.
+constexpr const char* kThreeExperts =
+    R"("model_type": "mixtral", "num_local_experts": 3, "intermediate_size": 48000)";
+
 std::string flags_of(const Plan& plan) { return exported_text(plan, Target::kMegatron); }
 std::string recipe_of(const Plan& plan) { return exported_text(plan, Target::kTorchtitan); }
 
@@ -62,7 +66,7 @@ TEST_CASE("Megatron's flags follow ZeRO, experts, the context and the job") {
               "--data-parallel-sharding-strategy optim_grads --ckpt-format fsdp_dtensor");
   expect_part(flags_of(small_plan({.dp = 2, .zero = 3})), "optim_grads_params");
   CHECK(flags_of(small_plan({.dp = 2})).find("distributed-optimizer") == std::string::npos);
-  expect_part(flags_of(small_plan({.dp = 4, .tp = 2, .ep = 2, .sequence_parallel = true},
+  expect_part(flags_of(small_plan({.dp = 4, .tp = 2, .ep = 2, .target = Target::kMegatron},
                                   {.model = kSmallMixtral})),
               "--expert-model-parallel-size 2 --expert-tensor-parallel-size 2 "
               "--moe-token-dispatcher-type alltoall");
@@ -164,8 +168,9 @@ TEST_CASE("Neither trainer takes sizes that do not divide") {
   expect_both_refuse(small_plan({.cp = 2}, {.sequence = 62}), "2 x cp divides, but that is 62");
   expect_both_refuse(small_plan({.tp = 2, .sequence_parallel = true}, {.sequence = 63}),
                      "does not divide 63 tokens");
-  CHECK(export_refusal(small_plan({.tp = 2}, {.model = R"("vocab_size": 101)"}), Target::kMegatron)
-            .empty());
+  CHECK(
+      export_refusal(small_plan({.tp = 2}, {.model = R"("vocab_size": 96001)"}), Target::kMegatron)
+          .empty());
 }
 
 TEST_CASE("Neither trainer takes other groups of ranks") {
@@ -223,6 +228,9 @@ TEST_CASE("All layers use cp and ep alike") {
   output = context.layout(output.dims[2].empty() ? "_,_,cp,_" : "_,cp,_,_");
   expect_both_refuse(context.plan, "uses cp in another way");
 
+  expect_both_refuse(small_plan({.tp = 2}, {.model = kSmallMixtral}),
+                     R"(gate_up_proj" is used in the layout tp,_,_)");
+
   LayerEdit experts = {small_plan({.dp = 2, .ep = 2, .zero = 1}, {.model = kSmallMixtral})};
   for (Instruction& instruction : experts.block().instructions) instruction.dispatch.reset();
   expect_both_refuse(experts.plan, "it splits all experts over ep");
@@ -251,7 +259,7 @@ TEST_CASE("Megatron refuses what it alone lacks") {
   const auto refusal = [](const Pins& pins, const SmallRun& run) {
     return export_refusal(small_plan(pins, run), Target::kMegatron);
   };
-  expect_part(refusal({.tp = 2}, {.model = kSmallMixtral}), "needs sequence parallelism");
+  expect_part(refusal({.tp = 2}, {.model = kThreeExperts}), "needs sequence parallelism");
   expect_part(refusal({.cp = 2}, {.job = {.attention = AttentionKernel::kPlain}}),
               "needs fused attention");
 }
@@ -264,7 +272,7 @@ TEST_CASE("torchtitan refuses what it alone lacks") {
   expect_part(refusal({.dp = 2, .pp = 2, .zero = 3}), "ZeRO 3 with pp 2");
   expect_part(refusal({.cp = 2}), "ZeRO 0 with cp 2");
   expect_part(refusal({.dp = 4, .ep = 2}, {.model = kSmallMixtral}), "ZeRO 0 with cp 1 and ep 2");
-  expect_part(refusal({.tp = 2}, {.model = kSmallMixtral}), "tp 2 splits each one");
+  expect_part(refusal({.tp = 2}, {.model = kThreeExperts}), "tp 2 splits each one");
   expect_part(refusal({.pp = 2}, {.model = R"("tie_word_embeddings": true)"}), "no tied weights");
   expect_part(refusal({.recompute = Recompute::kSelective}), "no selective recomputation");
   expect_part(refusal({}, {.job = {.attention = AttentionKernel::kPlain}}), "only fused attention");

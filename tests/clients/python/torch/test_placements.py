@@ -1,4 +1,4 @@
-"""`export --to torch`, loaded as docs/export.md says, against the shards that the plan describes."""
+"""`export --to torch`, loaded as docs/export.md says, against the plan's shards."""
 
 import json
 import math
