@@ -70,6 +70,7 @@ void add_zero_flags(MegatronFlags& flags, const TrainerRun& run) {
     flags.add("data-parallel-sharding-strategy",
               run.zero == 2 ? "optim_grads" : "optim_grads_params");
     flags.add("ckpt-format", "fsdp_dtensor");
+    flags.add("megatron-fsdp-main-grads-dtype", "fp32");
   }
   if (run.dp * run.cp > 1) flags.add("overlap-grad-reduce");
   if (run.zero >= 1) flags.add("overlap-param-gather");

@@ -81,7 +81,7 @@ def check_settings(plan, container):
     assert container.get_data_parallel_size() == plan.degree("dp")
     assert container.train.micro_batch_size == plan.degree("micro_batch")
     assert container.train.global_batch_size == int(plan.saved["job"]["global_batch"])
-    assert container.model.seq_length == int(plan.saved["sequence_length"])
+    assert model.max_seq_length_per_sample == int(plan.saved["sequence_length"])
     assert model.sequence_parallel == plan.degrees["sequence_parallel"]
     stages = {"optim_grads": 2, "optim_grads_params": 3}
     fsdp = ddp.use_megatron_fsdp and stages[ddp.data_parallel_sharding_strategy]
