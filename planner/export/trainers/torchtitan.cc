@@ -13,6 +13,8 @@
 namespace shardplan {
 namespace {
 
+constexpr int64_t kFlexBlock = 128;  // queries
+
 constexpr std::string_view kTitanModule =
     R"("""A shardplan plan for torchtitan 0.4, on {devices} ranks."""
 
@@ -90,6 +92,11 @@ void check_titan_model(const Plan& plan, const TrainerRun& run) {
   }
   if (plan.job.attention == AttentionKernel::kPlain) {
     cannot_express("it has only fused attention, but the plan's is plain");
+  }
+  const int64_t tokens = run.micro_batch * run.sequence;
+  if (run.context == ContextExchange::kGather && tokens % (run.cp * kFlexBlock) != 0) {
+    cannot_express("its cp deals out blocks of {} tokens, but cp {} shares a micro-batch of {}",
+                   kFlexBlock, run.cp, tokens);
   }
   if (run.precision != DType::kBFloat16 && run.precision != DType::kFloat32) {
     cannot_express("it does not train in {}", dtype_name(run.precision));

@@ -83,7 +83,7 @@ TRAINED = [
     "--dp 4 --zero 1",
     "--dp 4 --zero 3 --shard-degree 2 --recompute full",
     "--dp 2 --tp 2 --zero 3 --sequence-parallel",
-    "--dp 2 --cp 2 --zero 3",
+    "--dp 2 --cp 2 --zero 3 --seq-len 256",
     "--dp 2 --pp 2 --zero 1",
     "--tp 2 --pp 2 --virtual-stages 2",
     "--pp 4 --micro-batch 4",
@@ -150,10 +150,13 @@ def test_the_documented_example(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     """For each of TRAINED, its plan and its ranks' reports."""
-    job = "estimate --cluster h100:1x4 --global-batch 8 --seq-len 32 --precision fp32"
+    job = "estimate --cluster h100:1x4 --global-batch 8 --precision fp32"
+    commands = {pins: pins if "--seq-len" in pins else f"{pins} --seq-len 32" for pins in TRAINED}
     folders = {pins: tmp_path_factory.mktemp("run") for pins in TRAINED}
     plans = {
-        pins: exported(LLAMA, f"{job} {pins} --for torchtitan", "torchtitan", folder / "planned.py")
+        pins: exported(
+            LLAMA, f"{job} {commands[pins]} --for torchtitan", "torchtitan", folder / "planned.py"
+        )
         for pins, folder in folders.items()
     }
     home = tmp_path_factory.mktemp("home")
@@ -194,5 +197,5 @@ def test_training_steps(pins, trained):
         if plan.degree("zero") > 0:
             assert report["collectives"]["foreach_all_gather"] == gathers
     last = reports[-1]
-    assert last["tokens"] == 8 * 32
+    assert last["tokens"] == 8 * int(plan.saved["sequence_length"])
     assert 0 < last["losses"][1] < last["losses"][0]

@@ -23,6 +23,7 @@ utils.get_local_device = partial(torch.device, "cpu")
 
 # ruff: noqa: E402
 from tokenizers import Tokenizer, models, pre_tokenizers
+from torch.distributed.fsdp import FSDPModule
 from torch.distributed.fsdp._fully_shard import _fsdp_param_group
 from torch.nn.attention import flex_attention
 from torchtitan import training_engine
@@ -73,11 +74,14 @@ def train(folder, calls):
     config.training.disable_cuda_graphs = True
     config.model.local_compile_regions = []
     trainer = config.build()
+    parts = trainer.engine.model_parts
+    for module in (module for part in parts for module in part.modules()):
+        if isinstance(module, FSDPModule):
+            module.set_force_sum_reduction_for_comms(True)  # Gloo has no scaled sum
     batches = trainer.microbatch_generator(trainer.dataloader)
     for _ in range(STEPS):
         calls.clear()
         trainer.train_step(batches)
-    parts = trainer.engine.model_parts
     logged = trainer.metrics_processor.log.call_args_list[-STEPS:]
     layer = f"layers.{next(iter(parts[0].layers))}."
     return {
@@ -105,8 +109,10 @@ def run_rank(rank, world, folders):
 if __name__ == "__main__":
     torch._dynamo.config.disable = True
     FlexInnerAttention.compiled_flex_attn = staticmethod(dense_attention)
-    training_engine.build_device_memory_monitor = MagicMock
-    MetricsProcessor.Config.build = lambda *_, **__: MagicMock()
+    memory = MagicMock(max_reserved_gib=0, max_reserved_pct=0)
+    monitor = MagicMock(get_peak_stats=lambda: memory)
+    training_engine.build_device_memory_monitor = lambda: monitor
+    MetricsProcessor.Config.build = lambda *_, **__: MagicMock(gpu_peak_flops=1)
     write_assets()
     world, folders = int(sys.argv[1]), [Path(folder) for folder in sys.argv[2:]]
     torch.multiprocessing.start_processes(run_rank, (world, folders), world, start_method="fork")

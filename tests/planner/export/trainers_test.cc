@@ -271,6 +271,7 @@ TEST_CASE("torchtitan refuses what it alone lacks") {
   expect_part(refusal({.dp = 2, .zero = 2}), "no ZeRO 2");
   expect_part(refusal({.dp = 2, .pp = 2, .zero = 3}), "ZeRO 3 with pp 2");
   expect_part(refusal({.cp = 2}), "ZeRO 0 with cp 2");
+  expect_part(refusal({.cp = 2, .zero = 1}), "blocks of 128 tokens");
   expect_part(refusal({.dp = 4, .ep = 2}, {.model = kSmallMixtral}), "ZeRO 0 with cp 1 and ep 2");
   expect_part(refusal({.tp = 2}, {.model = kThreeExperts}), "tp 2 splits each one");
   expect_part(refusal({.pp = 2}, {.model = R"("tie_word_embeddings": true)"}), "no tied weights");
