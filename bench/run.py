@@ -12,7 +12,7 @@ from report import Report
 from shardplan import ShardplanError
 
 NATIVE_PARTS = ("planning", "scale", "cancel", "reshard", "service", "speedups")
-SCRIPTS = {"torch": "torch_step.py", "predictions": "predictions.py"}
+SCRIPTS = {"torch": "torch_step.py", "jax": "jax_collectives.py", "predictions": "predictions.py"}
 PARTS = (*NATIVE_PARTS, "contest", "highs", *SCRIPTS)
 GROUPS = {"solver": ("speedups", "contest", "highs")}
 

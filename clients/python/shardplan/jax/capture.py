@@ -1,0 +1,136 @@
+"""From a loss function to a Graph."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from shardplan.errors import BadInputError
+from shardplan.jax.builder import Attribute, Builder, Operator, Tensor, View
+from shardplan.jax.lowerings import lower
+from shardplan.jax.micro_batches import is_divisible
+from shardplan.jax.program import Equation, Program, Value, ancestors
+from shardplan.jax.tracing import Argument, DimsByName, Signature, checked_dims, trace
+from shardplan.v1 import graph_pb2
+from shardplan.v1.graph_pb2 import Graph
+
+
+@dataclass(frozen=True)
+class Captured:
+    signature: Signature
+    program: Program
+    results: Any  # their tree
+    graph: Graph
+    operators: dict[str, Operator]
+    # For each argument. A parameter that is scanned over has one for each layer, and an input
+    # without samples has none.
+    tensors: list[list[View]]
+
+
+def capture(signature: Signature, sequence_dims: DimsByName) -> Captured:
+    program, results = trace(signature, signature.samples)
+    loss = program.results[0]
+    if not loss.from_parameters:
+        raise BadInputError("the loss does not depend on params")
+    equations = ancestors([loss], lambda value: value.fixed)
+    readers: dict[Value, list[Equation]] = defaultdict(list)
+    for equation in equations:
+        for value in equation.inputs:
+            readers[value].append(equation)
+    builder = Builder(signature.samples, readers)
+    arguments = list(zip(signature.arguments, program.arguments, strict=True))
+    tensors = [_declare(builder, argument, value) for argument, value in arguments]
+    lower(builder, equations)
+
+    output = builder.read(loss).tensor
+    reads_samples = any(readers[x] for x in program.arguments if not x.from_parameters)
+    if output.kind != "activation" or not (reads_samples and is_divisible(signature, program)):
+        # What is not linear in the loss tells the planner that a step has one micro-batch.
+        output = builder.helper(
+            "pointwise", [output], (), function="whole_batch", dtype=output.dtype
+        )
+    operators = _needed(builder.operators, output)
+
+    name = getattr(signature.loss_fn, "__name__", "loss")
+    graph = Graph(format_version=1, name=name, outputs=[output.name])
+    given = checked_dims("sequence_dims", sequence_dims, {x.name: x.type for x in signature.inputs})
+    for argument, views in zip(signature.arguments, tensors, strict=True):
+        for view in views:
+            message = _write_tensor(graph, view.tensor)
+            if argument.batch_dim is not None:
+                sequence = given.get(argument.name, _sequence_dim(argument, view.value, equations))
+                _write_dims(message, argument.batch_dim, sequence)
+    _write_operators(graph, operators)
+    return Captured(signature, program, results, graph, {x.name: x for x in operators}, tensors)
+
+
+def _declare(builder: Builder, argument: Argument, value: Value) -> list[View]:
+    if value.fixed:
+        return []
+    match builder.readers[value]:
+        case [only] if value.from_parameters and only.primitive == "unstack" and not only.call:
+            if only.params["axis"] == 0:
+                for layer, output in enumerate(only.outputs):
+                    builder.declare(output, f"{argument.name}.{layer}", "parameter")
+                return [builder.views[output] for output in only.outputs]
+    builder.declare(value, argument.name, "parameter" if value.from_parameters else "input")
+    return [builder.views[value]]
+
+
+def _needed(operators: list[Operator], output: Tensor) -> list[Operator]:
+    wanted, needed = {output}, []
+    for operator in reversed(operators):
+        if wanted.intersection(operator.outputs):
+            wanted.update(operator.inputs)
+            needed.append(operator)
+    return needed[::-1]
+
+
+def _sequence_dim(argument: Argument, value: Value, equations: list[Equation]) -> int | None:
+    """An image's is its height. The last dimension of any other floating input holds features."""
+    if value.rank < (3 if value.floating else 2):
+        return None
+    for equation in equations:
+        if equation.primitive == "conv_general_dilated" and equation.inputs[0].shape == value.shape:
+            return int(equation.params["dimension_numbers"].lhs_spec[2])
+    return 1 if argument.batch_dim == 0 else 0
+
+
+def _write_tensor(graph: Graph, tensor: Tensor) -> graph_pb2.Tensor:
+    return graph.tensors.add(
+        name=tensor.name, kind=tensor.kind, shape=tensor.shape, dtype=tensor.dtype
+    )
+
+
+def _write_dims(message: graph_pb2.Tensor, batch: int, sequence: int | None) -> None:
+    message.batch_dim = batch
+    if sequence is None:
+        message.no_sequence_dim = True
+    else:
+        message.sequence_dim = sequence
+
+
+def _write_operators(graph: Graph, operators: list[Operator]) -> None:
+    constants = dict.fromkeys(x for op in operators for x in op.inputs if x.kind == "constant")
+    for tensor in [*constants, *(x for operator in operators for x in operator.outputs)]:
+        _write_tensor(graph, tensor)
+    for operator in operators:
+        graph.operators.add(
+            name=operator.name,
+            kind=operator.kind,
+            inputs=[tensor.name for tensor in operator.inputs],
+            outputs=[tensor.name for tensor in operator.outputs],
+            attributes=[_attribute(*item) for item in sorted(operator.attributes.items())],
+        )
+
+
+def _attribute(name: str, value: Attribute) -> graph_pb2.Attribute:
+    match value:
+        case bool():
+            return graph_pb2.Attribute(name=name, flag=value)
+        case int():
+            return graph_pb2.Attribute(name=name, integer=value)
+        case float():
+            return graph_pb2.Attribute(name=name, real=value)
+        case str():
+            return graph_pb2.Attribute(name=name, text=value)
+    return graph_pb2.Attribute(name=name, integers=graph_pb2.Attribute.Integers(values=value))
