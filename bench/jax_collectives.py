@@ -47,7 +47,7 @@ ARRAY = re.compile(r"[a-z]+(\d*)\[([\d,]*)\]")
 
 
 def planned_bytes(plan: Plan) -> Counter[str]:
-    """On one device, for the loss and the gradients: the optimizer's update is no part of a step."""
+    """On one device, for the loss and the gradients, and so without the optimizer's update."""
     stage = plan.stages[0]
     total = _step_bytes(step for x in stage.parameters for step in x.sync)
     total += _step_bytes(step for result in stage.results for step in result.steps)

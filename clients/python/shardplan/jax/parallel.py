@@ -167,8 +167,8 @@ def _spec(name: str, views: list[View], layouts: Mapping[str, str]) -> Partition
         return PartitionSpec()
     if len(found) > 1:
         refuse(
-            f"the layers of {name} in different layouts ({' and '.join(found)}), since they are one "
-            f"array; give zero=, or pin '{name}.*'"
+            f"the layers of {name} in different layouts ({' and '.join(found)}), since they are "
+            f"one array; give zero=, or pin '{name}.*'"
         )
     stacked = views[0].value.writer is not None
     return spec_of([[]] * stacked + cuts_of(found[0]))

@@ -185,9 +185,8 @@ class _Flattener:
 
     def _layers(self, x: Value, scope: str) -> Callable[[int], Value]:
         """A stack that was cast is cast a layer at a time, so that each layer has its parameter."""
-        if cast := x.by("convert_element_type"):
-            if cast.call is None:
-                return partial(self._cast_layer, cast, self._layers(cast.inputs[0], scope))
+        if (cast := x.by("convert_element_type")) and cast.call is None:
+            return partial(self._cast_layer, cast, self._layers(cast.inputs[0], scope))
         unstack = self._add("unstack", {"axis": 0}, [x], _unstack, scope)
         return self._write(unstack, [(x.shape[1:], x.dtype)] * x.shape[0]).__getitem__
 

@@ -9,6 +9,7 @@ import jax
 from jax.ad_checkpoint import checkpoint_name
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from shardplan.jax.grouped_convolution import on_shards
 from shardplan.jax.micro_batches import MicroBatches
 from shardplan.jax.program import Equation, Value, ancestors
 from shardplan.jax.schedule import Block, Constraint, Schedule, Task
@@ -78,7 +79,9 @@ class Run:
 
         for equation in task.equations:
             twin: Equation = self.micro.twins[equation] if self.micro else equation
-            arrays = twin.run(*map(read, equation.inputs, twin.inputs))
+            specs = [task.reads[x].value if x in task.reads else None for x in equation.inputs]
+            run = on_shards(twin, self.mesh, specs) or twin.run
+            arrays = run(*map(read, equation.inputs, twin.inputs))
             for value, array in zip(equation.outputs, arrays, strict=True):
                 made[value] = self._written(value, array)
         return made

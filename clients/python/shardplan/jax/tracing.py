@@ -143,5 +143,5 @@ def _batch_dims(inputs: Mapping[str, jax.ShapeDtypeStruct], given: DimsByName) -
 
 
 def _is_key(x: jax.ShapeDtypeStruct) -> bool:
-    typed = jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+    typed = jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
     return bool(typed or (x.shape == (2,) and x.dtype == jnp.uint32))

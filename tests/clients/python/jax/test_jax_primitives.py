@@ -47,6 +47,10 @@ def recurrent(x):
     return lax.scan(turn, jnp.zeros_like(x[:, 0]), x.swapaxes(0, 1), reverse=True)[1]
 
 
+def row_of_table(index):
+    return lax.dynamic_index_in_dim(jnp.arange(32.0).reshape(4, 8) / 32, index, keepdims=False)
+
+
 def upsampled(x):
     return lax.conv_transpose(x, jnp.ones((3, 8, 4)), (2,), "SAME")
 
@@ -54,7 +58,7 @@ def upsampled(x):
 # x is [batch, 6, 8], and ids [batch, 6].
 CASES = {
     "custom_vjp": (lambda x, ids: reversed_gradient(x) + straight_through(x), "pointwise"),
-    "vmap": (lambda x, ids: jax.vmap(one_head)(x), "attention"),
+    "vmap": (lambda x, ids: jax.vmap(jax.vmap(one_head, 1))(heads(x)), "attention"),
     "padding": (padded_attention, "attention"),
     "stacked": (lambda x, ids: jnp.einsum("bshw,bthw->hbts", heads(x), heads(x)), "matmul"),
     "recurrent": (lambda x, ids: recurrent(x), "split"),
@@ -62,6 +66,7 @@ CASES = {
     "stack": (lambda x, ids: jnp.stack([x[:, 1:, ::2], -x[:, :-1, 1::2]], -1), "slice"),
     "pad": (lambda x, ids: jnp.pad(x, ((0, 0), (1, 2), (0, 0))), "pad"),
     "take": (lambda x, ids: x[:, :, np.array([3, 1])], "gather"),
+    "row by row": (lambda x, ids: x * jax.vmap(jax.vmap(row_of_table))(ids), "embedding"),
     "order": (lambda x, ids: lax.top_k(jnp.cumsum(jnp.sort(x)[:, ::-1], 1), 2)[0], "jax.top_k"),
     "argmax": (lambda x, ids: x.min(-1) * x.argmax(-1), "jax.argmax"),
     "update": (lambda x, ids: x.at[:, 2].add(x[:, 0]), "jax.scatter-add"),

@@ -45,7 +45,6 @@ def test_a_plan_that_jax_cannot_express_is_refused_by_name(sizes, pins, part):
     model = transformer(**sizes)
     graph = export(*model)
     if "cp" in pins:  # only a causal kernel has its sequence dealt out in rounds
-        pins = pins | {"pins": {"attention*": "dp,2.cp,_,_"}}
         for operator in (x for x in graph.operators if x.kind == "attention"):
             operator.attributes.add(name="causal", flag=True)
     with shardplan.Client() as client:

@@ -68,18 +68,21 @@ def test_the_shardings_are_the_plans():
     assert gradients["head"].addressable_shards[0].data.size == gradients["head"].size // 8
 
 
-def compiled_products(**options):
-    """The shapes, on one device, of a step's matrix products."""
+def test_xla_computes_the_plans_shards():
+    options = {"dp": 4, "tp": 2, "micro_batch": 4, "zero": 0, "recompute": "none"}
     loss, *arguments = transformer(length=12, width=80)
     parallel = shardplan.jax.parallelize(loss, *arguments, **options)
     hlo = parallel.step.lower(*arguments).compile().as_text()
-    return hlo, re.findall(r"= f32\[([\d,]+)\]\S* dot\(", hlo)
-
-
-def test_xla_computes_the_plans_shards():
-    _, shapes = compiled_products(dp=4, tp=2, micro_batch=4, zero=0, recompute="none")
+    shapes = re.findall(r"= f32\[([\d,]+)\]\S* dot\(", hlo)
     # 4 samples x 12 tokens, with half of the 320 features
     assert "48,160" in shapes and not any("320" in shape.split(",") for shape in shapes)
+
+
+def test_a_grouped_convolution_gathers_no_batch():
+    loss, *arguments = convnet()
+    parallel = shardplan.jax.parallelize(loss, *arguments, dp=8, zero=0)
+    hlo = parallel.step.lower(*arguments).compile().as_text()
+    assert "all-reduce(" in hlo and "all-gather(" not in hlo
 
 
 def equations_in(jaxpr):
@@ -105,7 +108,8 @@ def test_the_plan_decides_what_is_recomputed():
 
 def test_gathered_weights_are_not_kept_for_backward():
     loss, *arguments = transformer()
-    parallel = shardplan.jax.parallelize(loss, *arguments, dp=8, zero=3, micro_batch=2)
+    options = {"dp": 8, "zero": 3, "micro_batch": 2, "recompute": "none"}
+    parallel = shardplan.jax.parallelize(loss, *arguments, **options)
     uses = [use for block in parallel.plan.stages[0].blocks for use in block.uses]
     assert any(use.regather and use.tensor == "layers.0.up" for use in uses)
     traced = equations_in(jax.make_jaxpr(parallel.step)(*arguments).jaxpr)

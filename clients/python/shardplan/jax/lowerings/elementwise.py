@@ -17,7 +17,7 @@ _KINDS = {
 
 
 class Elementwise:
-    """A function of one value that is written in several primitives, as gelu is, is one operator."""
+    """A function of one value, such as gelu, is one operator however many primitives it has."""
 
     def __init__(self) -> None:
         self._origins: dict[Value, Value] = {}

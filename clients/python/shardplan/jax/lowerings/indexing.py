@@ -3,8 +3,8 @@
 from collections.abc import Container, Hashable, Mapping, Sequence
 from string import ascii_letters
 
-from shardplan.jax.builder import Builder, in_order
-from shardplan.jax.program import Equation
+from shardplan.jax.builder import Builder, View, in_order
+from shardplan.jax.program import Equation, Value
 
 _ALONG_AXIS = ("cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "top_k")
 _REDUCTIONS = ("argmax", "argmin", "reduce_and", "reduce_min", "reduce_or", "reduce_prod")
@@ -43,12 +43,13 @@ def gather(builder: Builder, equation: Equation) -> bool:
     kept = [dim for dim in range(table.rank) if dim not in dropped]
     offsets = dict(zip(kept, numbers.offset_dims, strict=True))
     places = [dim for dim in range(equation.output.rank) if dim not in numbers.offset_dims]
-    whole = [d for d in kept if sizes[d] == table.shape[d] and d not in numbers.start_index_map]
-    looked_up = [dim for dim in numbers.start_index_map if sizes[dim] == 1]
-    if len(dropped) == 1 and list(dropped) == looked_up and whole == kept:
-        row = int(dropped[0])
-        order = [*(offsets[d] for d in kept[:row]), *places, *(offsets[d] for d in kept[row:])]
-        reads = [builder.read(table), builder.read(indices, in_order(indices.rank - 1))]
+    whole = [dim for dim in kept if sizes[dim] == table.shape[dim]]
+    others = [dim for dim in range(table.rank) if dim not in whole]
+    looked_up = [dim for dim in others if sizes[dim] == 1 and dim in numbers.start_index_map]
+    if len(others) == 1 and others == looked_up:
+        row = others[0]
+        order = [*(offsets[d] for d in whole[:row]), *places, *(offsets[d] for d in whole[row:])]
+        reads = [builder.read(table), _column(builder, indices, numbers.start_index_map.index(row))]
         if table.rank == 2 and row == 0:
             builder.add("embedding", equation, reads, [in_order(order)])
         else:
@@ -58,11 +59,22 @@ def gather(builder: Builder, equation: Equation) -> bool:
     paired = zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True)
     names: dict[int, Hashable] = {dim: places[other] for dim, other in paired}
     names |= {dim: offsets[dim] for dim in whole}
-    if table.floating and len(numbers.start_index_map) == 1:
+    if table.floating and len(looked_up) == 1:
         names |= dict.fromkeys(looked_up, "looked up")
     output = {dim: dim for dim in range(equation.output.rank)}
     add_with_rule(builder, equation, [names, dict(enumerate(places)), output], ["looked up"])
     return True
+
+
+def _column(builder: Builder, indices: Value, column: int) -> View:
+    """A vmap of `table[i]` also has a start for each dimension that it takes whole."""
+    rows = in_order(indices.rank - 1)
+    if indices.shape[-1] == 1:
+        return builder.read(indices, rows)
+    shape = indices.shape[:-1]
+    all_starts = builder.read(indices).tensor
+    one = builder.helper("slice", [all_starts], (*shape, 1), dim=-1, start=column, end=column + 1)
+    return View(builder.helper("reshape", [one], shape), indices, rows)
 
 
 def along_dims(builder: Builder, equation: Equation) -> bool:
