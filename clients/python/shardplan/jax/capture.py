@@ -38,7 +38,10 @@ def capture(signature: Signature, sequence_dims: DimsByName) -> Captured:
             readers[value].append(equation)
     builder = Builder(signature.samples, readers)
     arguments = list(zip(signature.arguments, program.arguments, strict=True))
-    tensors = [_declare(builder, argument, value) for argument, value in arguments]
+    layered = _layered(program, readers)
+    tensors = [
+        _declare(builder, argument, value, value in layered) for argument, value in arguments
+    ]
     lower(builder, equations)
 
     output = builder.read(loss).tensor
@@ -63,15 +66,31 @@ def capture(signature: Signature, sequence_dims: DimsByName) -> Captured:
     return Captured(signature, program, results, graph, {x.name: x for x in operators}, tensors)
 
 
-def _declare(builder: Builder, argument: Argument, value: Value) -> list[View]:
+def _layered(program: Program, readers: dict[Value, list[Equation]]) -> set[Value]:
+    """The parameters that become one for each layer.
+
+    An array has one sharding, so these are only the stacks of layers that the planner folds.
+    """
+    found: set[Value] = set()
+    for unstacks in program.layer_stacks:
+        stacks = {x.inputs[0]: x for x in unstacks if x in readers[x.inputs[0]]}
+        own = all(
+            stack.writer is None and stack.from_parameters and readers[stack] == [unstack]
+            for stack, unstack in stacks.items()
+        )
+        if own and sum(stack.rank > 2 for stack in stacks) > 1:
+            found.update(stacks)
+    return found
+
+
+def _declare(builder: Builder, argument: Argument, value: Value, layered: bool) -> list[View]:
     if value.fixed:
         return []
-    match builder.readers[value]:
-        case [only] if value.from_parameters and only.primitive == "unstack" and not only.call:
-            if only.params["axis"] == 0:
-                for layer, output in enumerate(only.outputs):
-                    builder.declare(output, f"{argument.name}.{layer}", "parameter")
-                return [builder.views[output] for output in only.outputs]
+    if layered:
+        layers = builder.readers[value][0].outputs
+        for place, layer in enumerate(layers):
+            builder.declare(layer, f"{argument.name}.{place}", "parameter")
+        return [builder.views[layer] for layer in layers]
     builder.declare(value, argument.name, "parameter" if value.from_parameters else "input")
     return [builder.views[value]]
 

@@ -18,6 +18,8 @@ def moved_dims(equation: Equation) -> dict[int, int] | None:
     Those of length 1 may be left out.
     """
     match equation.primitive:
+        case "carry" if equation.output.fixed:
+            return {dim: dim for dim in range(equation.output.rank)}
         case "transpose":
             return {int(dim): place for place, dim in enumerate(equation.params["permutation"])}
         case "broadcast_in_dim":

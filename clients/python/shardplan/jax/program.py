@@ -67,6 +67,8 @@ class Program:
     arguments: list[Value]
     equations: list[Equation]
     results: list[Value]
+    # The unstacks of each scan whose turns all get a gradient, and hand on only their carry.
+    layer_stacks: list[list[Equation]]
 
 
 def flatten(traced: ClosedJaxpr, parameters: int, batched: Container[int]) -> Program:
@@ -81,7 +83,8 @@ def flatten(traced: ClosedJaxpr, parameters: int, batched: Container[int]) -> Pr
         for place, aval in enumerate(traced.in_avals)
     ]
     flattener = _Flattener()
-    return Program(arguments, flattener.equations, flattener.inline(traced, arguments, ""))
+    results = flattener.inline(traced, arguments, "")
+    return Program(arguments, flattener.equations, results, flattener.layer_stacks)
 
 
 def ancestors(
@@ -121,6 +124,7 @@ def _result(shape: Shape, dtype: Any, inputs: Sequence[Value]) -> Value:
 class _Flattener:
     def __init__(self) -> None:
         self.equations: list[Equation] = []
+        self.layer_stacks: list[list[Equation]] = []
         self._call: Equation | None = None
 
     def inline(self, body: ClosedJaxpr | Jaxpr, inputs: Sequence[Value], scope: str) -> list[Value]:
@@ -171,17 +175,29 @@ class _Flattener:
 
     def _unroll(self, params: Mapping[str, Any], inputs: list[Value], scope: str) -> list[Value]:
         shared, carried, length = params["num_consts"], params["num_carry"], params["length"]
-        carry = inputs[shared : shared + carried]
+        first = carry = [self._carried(x, scope) for x in inputs[shared : shared + carried]]
+        start = len(self.equations)
         stacks = [self._layers(x, scope) for x in inputs[shared + carried :]]
+        unstacks = [x for x in self.equations[start:] if not x.output.fixed]
         made = {}
         for turn in range(length)[:: -1 if params["reverse"] else 1]:
             operands = [*inputs[:shared], *carry, *(layer(turn) for layer in stacks)]
             results = self.inline(params["jaxpr"], operands, scope)
-            carry, made[turn] = results[:carried], results[carried:]
+            carry = [self._carried(x, scope) for x in results[:carried]]
+            made[turn] = results[carried:]
+        ends = zip(first, carry, strict=True)
+        if not made[0] and all(x.from_parameters or y.fixed for x, y in ends):
+            self.layer_stacks.append(unstacks)
         for pieces in zip(*(made[turn] for turn in range(length)), strict=True):
             stack = self._add("stack", {"axis": 0}, list(pieces), lambda *x: [jnp.stack(x)], scope)
             carry += self._write(stack, [((length, *pieces[0].shape), pieces[0].dtype)])
         return carry
+
+    def _carried(self, x: Value, scope: str) -> Value:
+        """Marks where a layer begins, so that each gets its input in the same arrangement."""
+        return self._write(self._add("carry", {}, [x], lambda x: [x], scope), [(x.shape, x.dtype)])[
+            0
+        ]
 
     def _layers(self, x: Value, scope: str) -> Callable[[int], Value]:
         """A stack that was cast is cast a layer at a time, so that each layer has its parameter."""

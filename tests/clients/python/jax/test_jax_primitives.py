@@ -127,6 +127,16 @@ def test_what_needs_the_whole_batch_gets_it(name):
     assert checked(*model(COUPLED[name]), dp=8).plan.micro_batches == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stack_whose_layers_do_not_fold_is_one_parameter(seed):
+    def loss(stack, x):
+        return (lax.scan(lambda x, w: (jnp.tanh(x @ w), None), x, stack)[0] ** 2).mean()
+
+    _, params, x, _ = model(None)
+    plan = checked(loss, np.stack([params["w"], params["w"].T] * 2), x, sample=seed).plan
+    assert [x.tensor for x in plan.stages[0].parameters] == ["params"]
+
+
 def test_sums_and_means_of_a_batch_add_up_over_micro_batches():
     def loss(params, x, ids):
         y = jnp.tanh(x @ params["w"])

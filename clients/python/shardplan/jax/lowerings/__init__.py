@@ -22,6 +22,7 @@ from shardplan.jax.program import Equation
 Lowering = Callable[[Builder, Equation], bool]
 
 _BY_PRIMITIVE: dict[str, Lowering] = {
+    "carry": shapes.carry,
     "concatenate": shapes.concatenate,
     "conv_general_dilated": windows.convolution,
     "dot_general": products.dot_general,

@@ -15,6 +15,12 @@ def move(builder: Builder, equation: Equation) -> bool:
     return True
 
 
+def carry(builder: Builder, equation: Equation) -> bool:
+    view = builder.read(equation.inputs[0])
+    builder.views[equation.output] = View(view.tensor, equation.output, view.groups)
+    return True
+
+
 def reshape(builder: Builder, equation: Equation) -> bool:
     x, order = equation.inputs[0], equation.params["dimensions"]
     builder.add("reshape", equation, [builder.read(x, in_order(order or x.rank))])
