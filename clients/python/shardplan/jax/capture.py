@@ -36,6 +36,8 @@ def capture(signature: Signature, sequence_dims: DimsByName) -> Captured:
     for equation in equations:
         for value in equation.inputs:
             readers[value].append(equation)
+    if not any(readers[x] for x in program.arguments if not (x.fixed or x.from_parameters)):
+        raise BadInputError("the loss applies params to no samples, so there is no batch to split")
     builder = Builder(signature.samples, readers)
     arguments = list(zip(signature.arguments, program.arguments, strict=True))
     layered = _layered(program, readers)
@@ -45,8 +47,7 @@ def capture(signature: Signature, sequence_dims: DimsByName) -> Captured:
     lower(builder, equations)
 
     output = builder.read(loss).tensor
-    reads_samples = any(readers[x] for x in program.arguments if not x.from_parameters)
-    if output.kind != "activation" or not (reads_samples and is_divisible(signature, program)):
+    if not is_divisible(signature, program):
         # What is not linear in the loss tells the planner that a step has one micro-batch.
         output = builder.helper(
             "pointwise", [output], (), function="whole_batch", dtype=output.dtype

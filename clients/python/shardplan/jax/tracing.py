@@ -128,13 +128,17 @@ def _argument_names(loss_fn: Callable[..., Any], count: int) -> list[str]:
 
 
 def _batch_dims(inputs: Mapping[str, jax.ShapeDtypeStruct], given: DimsByName) -> DimsByName:
-    """Dimension 0 of the first array that is no key, and of all whose dimension 0 is as long."""
+    """Dimension 0 of the first array but a key, and of all whose dimension 0 is as long."""
     given = checked_dims("batch_dims", given, inputs)
     candidates = {
-        name: given.get(name, 0 if x.ndim and not _is_key(x) else None)
+        name: given.get(name, 0 if x.ndim and not _is_raw_key(x) else None)
         for name, x in inputs.items()
     }
-    lengths = (inputs[name].shape[dim] for name, dim in candidates.items() if dim is not None)
+    lengths = (
+        inputs[name].shape[dim]
+        for name, dim in candidates.items()
+        if dim is not None and not jnp.issubdtype(inputs[name].dtype, jax.dtypes.prng_key)
+    )
     samples = next(lengths, None)
     return {
         name: dim if dim is None or name in given or inputs[name].shape[dim] == samples else None
@@ -142,6 +146,5 @@ def _batch_dims(inputs: Mapping[str, jax.ShapeDtypeStruct], given: DimsByName) -
     }
 
 
-def _is_key(x: jax.ShapeDtypeStruct) -> bool:
-    typed = jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
-    return bool(typed or (x.shape == (2,) and x.dtype == jnp.uint32))
+def _is_raw_key(x: jax.ShapeDtypeStruct) -> bool:
+    return bool(x.shape == (2,) and x.dtype == jnp.uint32)

@@ -8,6 +8,7 @@ from shardplan.private_server import PrivateServer
 # Settings rather than XLA_FLAGS, which other tests' processes would inherit.
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
+jax.config.update("jax_disable_most_optimizations", True)  # compiling is most of the time
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,7 @@ def transformer(*, layers=2, scanned=False, batch=16, length=8, width=32, vocabu
         q = jnp.einsum("bsd,dhw->bshw", h, p["q"])
         k, v = ((h @ p[name]).reshape(*h.shape[:2], shared, size) for name in "kv")
         if scanned:
-            scores = jnp.einsum("bqhw,bkhw->bhqk", q, k) / np.sqrt(size)
+            scores = jnp.einsum("bqhw,bkhw->bhqk", q, k) / size**0.5
             seen = jnp.arange(length)[:, None] >= jnp.arange(length)
             mixed = jnp.einsum("bhqk,bkhw->bqhw", jax.nn.softmax(jnp.where(seen, scores, -1e9)), v)
         else:

@@ -137,6 +137,18 @@ def test_a_stack_whose_layers_do_not_fold_is_one_parameter(seed):
     assert [x.tensor for x in plan.stages[0].parameters] == ["params"]
 
 
+@pytest.mark.parametrize("own_keys", [False, True])
+def test_each_sample_keeps_its_random_numbers(own_keys):
+    def loss(params, x, key):
+        keys = key if own_keys else jax.random.split(key, len(x))
+        noise = jax.vmap(lambda key: jax.random.normal(key, x.shape[1:]))(keys)
+        return jnp.sin(x @ params["w"] + noise).mean()
+
+    key = jax.random.split(jax.random.key(0), 16) if own_keys else jax.random.PRNGKey(0)
+    plan = checked(loss, *model(None)[1:3], key, dp=8, micro_batch=1).plan
+    assert plan.micro_batches == 2 and not plan.warnings
+
+
 def test_sums_and_means_of_a_batch_add_up_over_micro_batches():
     def loss(params, x, ids):
         y = jnp.tanh(x @ params["w"])

@@ -67,6 +67,7 @@ W, X = np.ones((8, 8), np.float32), np.ones((8, 8), np.float32)
         ((lambda w, x: (mean_square(w, x), x), W, X), {}, "pass has_aux=True"),
         ((mean_square, W, X), {"has_aux": True}, "must return a pair"),
         ((lambda w, x: x.sum(), W, X), {}, "does not depend on params"),
+        ((lambda w, x: w.sum() * x.mean(), W, X), {}, "applies params to no samples"),
         ((mean_square, {"w": W.astype(np.int32)}, X), {}, "parameter w is int32"),
         ((mean_square, W, "text"), {}, "x is a str"),
         ((jnp.sum, W), {}, "no argument after params has a batch"),

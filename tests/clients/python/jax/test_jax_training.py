@@ -109,7 +109,7 @@ def test_the_plan_decides_what_is_recomputed():
 def test_gathered_weights_are_not_kept_for_backward():
     loss, *arguments = transformer()
     options = {"dp": 8, "zero": 3, "micro_batch": 2, "recompute": "none"}
-    parallel = shardplan.jax.parallelize(loss, *arguments, **options)
+    parallel = shardplan.jax.parallelize(loss, *arguments, cluster="h100:1x8", **options)
     uses = [use for block in parallel.plan.stages[0].blocks for use in block.uses]
     assert any(use.regather and use.tensor == "layers.0.up" for use in uses)
     traced = equations_in(jax.make_jaxpr(parallel.step)(*arguments).jaxpr)
@@ -130,6 +130,18 @@ def test_a_large_model_is_planned_from_shapes_and_folds(scanned):
     assert sum(block.repeats == 6 for block in blocks) == 6
     layouts = [x.outputs[0].layout for b in blocks for x in b.instructions if "attention" in x.op]
     assert layouts == ["dp,_,tp,_"] * 6
+
+
+def test_stacks_that_are_cast_before_the_scan_are_still_layers():
+    loss, params, *batch = transformer(scanned=True)
+
+    def halved(params, *batch):
+        return loss(jax.tree.map(lambda x: x.astype(jnp.bfloat16), params), *batch)
+
+    graph = shardplan.jax.export(halved, params, *batch)
+    assert {"layers.up.0", "layers.up.1"} <= {
+        x.name for x in graph.tensors if x.kind == "parameter"
+    }
 
 
 def test_aux_and_an_optimizer_under_the_users_jit():

@@ -133,6 +133,10 @@ def _touched_dims(equation: Equation) -> Container[int] | None:
             keys = ("window_dimensions", "window_strides", "base_dilation")
             moves = [any(params[key][dim] > 1 for key in keys) for dim in range(x.rank)]
             return [dim for dim in range(x.rank) if moves[dim] or any(params["padding"][dim])]
+        case "random_bits" | "random_fold_in" | "random_seed" | "random_split" | "random_unwrap":
+            return []  # a key for each sample
+        case "random_wrap":
+            return [x.rank - 1]
         case "bitcast_convert_type" if x.shape == equation.output.shape:
             return []
     return None
