@@ -40,6 +40,7 @@ Pins with_file_pins(Pins pins, WantedSplits& wanted, const Graph& graph, const J
   pins.dp = found.dp;
   pins.tp_outermost = found.tp_outermost;
   pins.cp = pins.cp.value_or(1);
+  pins.ep = pins.ep.value_or(1);
   pins.shard_degree = pins.shard_degree.value_or(found.shard_degree.value_or(found.dp));
   pins.zero = found.zero;
   std::vector<LayoutPin> layouts;
