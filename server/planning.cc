@@ -173,7 +173,7 @@ v1::Plan answer_estimate(const v1::PlanRequest& request, const std::stop_token& 
   if (wants_problem(request)) refuse("problem_format is for Plan; Estimate has nothing to choose");
   v1::Plan answer =
       answer_with(request, stop, [&](const Graph& graph, const Job& job, const Pins& pins) {
-        return classic_plan(graph, job, pins, stop);
+        return classic_plan(graph, job, with_tp_of_files(request, job, pins), stop);
       });
   check_plan_size(answer, kMaxMessageBytes);
   return answer;

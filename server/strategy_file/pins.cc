@@ -29,28 +29,50 @@ WantedSplits read_strategy_files(const v1::PlanRequest& request, const Graph& gr
   return wanted;
 }
 
-// tp is left to follow from the others, because its pin would allow only classic layouts.
-Pins with_file_pins(Pins pins, WantedSplits& wanted, const Graph& graph, const Job& job) {
+FilePins file_pins(const Pins& pins, WantedSplits& wanted, const Graph& graph, const Job& job) {
   const int64_t devices = device_count(job.cluster);
   settle_wanted(wanted, graph, devices, pins.pp);
   const int64_t batch = job.global_batch > 0 ? job.global_batch : batch_length(graph).value_or(1);
-  const FilePins found = pins_for(
-      wanted, graph, {pins.dp, pins.tp, pins.shard_degree, pins.cp.value_or(1), pins.zero, batch});
-  pins.pp = devices / wanted.stage_devices;
+  return pins_for(wanted, graph,
+                  {pins.dp, pins.tp, pins.shard_degree, pins.cp.value_or(1), pins.zero, batch});
+}
+
+// Where the user's own pins match too, they win.
+Pins with_layouts(Pins pins, const std::vector<std::pair<std::string, std::string>>& added) {
+  std::vector<LayoutPin> layouts;
+  layouts.reserve(added.size());
+  for (const auto& [glob, layout] : added) layouts.push_back({glob, layout});
+  pins.layouts.insert(pins.layouts.begin(), layouts.begin(), layouts.end());
+  return pins;
+}
+
+// tp is left to follow from the others, because its pin would allow only classic layouts.
+Pins with_file_pins(Pins pins, const FilePins& found, int64_t pp) {
+  pins.pp = pp;
   pins.dp = found.dp;
   pins.tp_outermost = found.tp_outermost;
   pins.cp = pins.cp.value_or(1);
   pins.ep = pins.ep.value_or(1);
   pins.shard_degree = pins.shard_degree.value_or(found.shard_degree.value_or(found.dp));
   pins.zero = found.zero;
-  std::vector<LayoutPin> layouts;
-  layouts.reserve(found.layouts.size());
-  for (const auto& [glob, layout] : found.layouts) layouts.push_back({glob, layout});
-  pins.layouts.insert(pins.layouts.begin(), layouts.begin(), layouts.end());
-  return pins;
+  return with_layouts(std::move(pins), found.layouts);
 }
 
-// The user's own pins come last and win, so the plan shows whether they agree with the files.
+// MindSpore allows strategies that the search does not weigh. Then it chooses all operators' own,
+// and those that differ from the files are named.
+Plan plan_with_outputs(const Pins& pins, const FilePins& found,
+                       const std::function<Plan(const Pins&)>& make,
+                       std::vector<std::string>& warnings) {
+  try {
+    if (!found.outputs.empty()) return make(with_layouts(pins, found.outputs));
+  } catch (const BadInput& error) {
+    warnings.push_back(
+        fmt::format("the strategy files pin no operator's output: {}", error.what()));
+  }
+  return make(pins);
+}
+
+// The plan shows whether the user's own pins agree with the files.
 void check_layout_pins_agree(const std::vector<LayoutPin>& pins, const WantedSplits& wanted,
                              const Plan& plan) {
   for (const Stage& stage : plan.stages) {
@@ -81,8 +103,10 @@ Plan plan_with_strategy_files(const v1::PlanRequest& request, const Graph& graph
   check_pins(pins, job);
   std::vector<std::string> warnings;
   WantedSplits wanted = read_strategy_files(request, graph, warnings, stop);
-  const Pins all = within(kFilesLabel, [&] { return with_file_pins(pins, wanted, graph, job); });
-  Plan plan = within(fmt::format("with the pins of {}", kFilesLabel), [&] { return make(all); });
+  const FilePins found = within(kFilesLabel, [&] { return file_pins(pins, wanted, graph, job); });
+  const Pins all = with_file_pins(pins, found, device_count(job.cluster) / wanted.stage_devices);
+  Plan plan = within(fmt::format("with the pins of {}", kFilesLabel),
+                     [&] { return plan_with_outputs(all, found, make, warnings); });
   check_layout_pins_agree(pins.layouts, wanted, plan);
   if (all.zero != pins.zero) {
     // The user did not ask for this ZeRO stage, so a sharded parameter does not depart from one.
@@ -93,6 +117,13 @@ Plan plan_with_strategy_files(const v1::PlanRequest& request, const Graph& graph
   warnings.insert(warnings.end(), differences.begin(), differences.end());
   plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
   return plan;
+}
+
+Pins with_tp_of_files(const v1::PlanRequest& request, const Job& job, Pins pins) {
+  if (request.strategy_files().empty()) return pins;
+  pins.tp =
+      device_count(job.cluster) / (pins.dp.value_or(1) * pins.cp.value_or(1) * pins.pp.value_or(1));
+  return pins;
 }
 
 }  // namespace shardplan

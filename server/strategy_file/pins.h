@@ -15,4 +15,8 @@ Plan plan_with_strategy_files(const v1::PlanRequest& request, const Graph& graph
                               const Pins& pins, const std::function<Plan(const Pins&)>& make,
                               const std::stop_token& stop);
 
+// For an estimate, which would take a tp that is not pinned to be 1. The pins are those that `make`
+// was given.
+Pins with_tp_of_files(const v1::PlanRequest& request, const Job& job, Pins pins);
+
 }  // namespace shardplan

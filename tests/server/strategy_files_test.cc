@@ -130,6 +130,32 @@ TEST_CASE("a weight that is split over the outer axis puts tp there") {
   CHECK_THAT(warnings_of(plan), !mentions("other devices"));
 }
 
+TEST_CASE("an operator's counts pin its output") {
+  const auto [counts, layout] = GENERATE(table<std::string, std::string>({{"[2, 1, 1]", "dp,_,_"},
+                                                                          {"[2, 2, 1]", "dp,tp,_"},
+                                                                          {"[4, 1]", "dp,tp,_"},
+                                                                          {"[2, 1, 2]", ""}}));
+  const v1::Plan plan = plan_mlp_with(R"({"parallel_strategy_item": {
+      "MatMul_up.weight": {"parallel_strategy": [[2, 1], [2, 1]]},
+      "LayerNorm_norm.weight": {"parallel_strategy": [)" +
+                                      counts + ", [1], [1]]}}}");
+  if (layout.empty()) {
+    CHECK_THAT(warnings_of(plan), mentions("files' counts: \"LayerNorm_norm.weight\""));
+  } else {
+    CHECK(plan.stages(0).blocks(0).instructions(0).outputs(0).layout() == layout);
+    CHECK_THAT(warnings_of(plan), !mentions("counts"));
+  }
+}
+
+TEST_CASE("an estimate takes its degrees from a strategy file") {
+  v1::PlanRequest request = request_for("mlp.graph.json");
+  request.add_strategy_files()->set_content(
+      up_weight_as(R"("dev_matrix": [2, 2], "tensor_map": [0, -1])"));
+  const v1::Plan plan = answer_estimate(request, {});
+  CHECK(plan.degrees().tp() == 2);
+  CHECK(stored_as(plan, "down.weight") == "_,tp");
+}
+
 TEST_CASE("pins that conflict with a strategy file are refused") {
   const std::string file = up_weight_as(R"("dev_matrix": [2, 2], "tensor_map": [0, -1],
       "opt_weight_shard_step": 2, "opt_weight_shard_size": -1)");

@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "planner/export/mindspore/names.h"
+#include "planner/export/mindspore/output_pins.h"
 
 namespace shardplan {
 namespace {
@@ -196,10 +197,13 @@ std::vector<std::pair<std::string, std::string>> globs_for(
     const std::vector<TensorId>& ids = family.second;
     const std::string& layout = layouts.at(ids[0]);
     const auto is_named = [&](const auto& item) { return matches_glob(glob, item.name); };
+    const auto is_other = [&](const Operator& op) {
+      return is_named(op) && std::ranges::find(ids, op.outputs[0]) == ids.end();
+    };
     const auto is_alike = [&](TensorId id) { return layouts.at(id) == layout; };
     if (ids.size() > 1 && std::ranges::all_of(ids, is_alike) &&
         std::ranges::count_if(graph.tensors, is_named) == count(ids) &&
-        std::ranges::none_of(graph.operators, is_named)) {
+        std::ranges::none_of(graph.operators, is_other)) {
       pins.emplace_back(glob, layout);
       continue;
     }
@@ -246,6 +250,10 @@ FilePins pins_for(const WantedSplits& wanted, const Graph& graph, const GivenDeg
   FilePins pins = mesh.degrees;
   pins.zero = zero_for(wanted, graph, given);
   pins.layouts = globs_for(layouts, graph);
+  if (given.cp == 1) {
+    const int64_t kv = ranks_over_kv_heads(graph, pins.tp);
+    pins.outputs = globs_for(output_layouts(wanted, graph, pins.dp, pins.tp, kv), graph);
+  }
   return pins;
 }
 

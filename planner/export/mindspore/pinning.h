@@ -55,6 +55,7 @@ struct FilePins {
   bool tp_outermost = false;
   std::optional<int> zero;
   std::vector<std::pair<std::string, std::string>> layouts;  // globs, and their layouts
+  std::vector<std::pair<std::string, std::string>> outputs;  // likewise, of operators
 };
 
 // Throws BadInput if no mesh has the splits, or none with the given degrees.

@@ -92,6 +92,11 @@ std::string section_text(const std::vector<std::pair<std::string, std::string>>&
 
 }  // namespace
 
+std::string_view primitive_of_node(std::string_view node) {
+  if (node.starts_with("Default/")) node.remove_prefix(node.rfind('/') + 1);
+  return node.substr(0, node.find_first_of("_-"));
+}
+
 bool has_flat_map(const ParameterSlicing& parameter) {
   return std::ranges::all_of(parameter.tensor_map,
                              [](const std::vector<int64_t>& axes) { return axes.size() == 1; });

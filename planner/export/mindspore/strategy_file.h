@@ -42,6 +42,9 @@ struct StrategyFile {
   bool operator==(const StrategyFile&) const = default;
 };
 
+// "MatMul" of "MatMul_up.weight", or of the scoped "Default/net-Net/up-Dense/MatMul-op0".
+std::string_view primitive_of_node(std::string_view node);
+
 // Whether no dimension has several axes.
 bool has_flat_map(const ParameterSlicing& parameter);
 

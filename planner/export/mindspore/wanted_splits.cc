@@ -29,16 +29,10 @@ std::optional<TensorId> id_named(const ParametersByName& ids, std::string_view n
   return found == ids.end() ? std::nullopt : std::optional(found->second);
 }
 
-// "MatMul" of "MatMul_up.weight", or of the scoped "Default/net-Net/up-Dense/MatMul-op0".
-std::string_view primitive_in(std::string_view node) {
-  if (node.starts_with("Default/")) node.remove_prefix(node.rfind('/') + 1);
-  return node.substr(0, node.find_first_of("_-"));
-}
-
 // A scoped node is taken to read the weight or the bias of the cell that it lies in.
 std::optional<TensorId> parameter_of_node(const ParametersByName& ids, std::string_view node) {
   if (!node.starts_with("Default/")) return id_named(ids, node.substr(node.find('_') + 1));
-  const std::string_view primitive = primitive_in(node);
+  const std::string_view primitive = primitive_of_node(node);
   const bool reads_weight =
       primitive.ends_with("MatMul") || primitive.starts_with("Conv") || primitive == "Gather";
   if (!reads_weight && primitive != "BiasAdd") return std::nullopt;
@@ -109,7 +103,7 @@ DimRuns runs_by_strategy(const NodeStrategy& node, const Graph& graph, TensorId 
   const auto reader = std::ranges::find_if(graph.operators, [&](const Operator& op) {
     return std::ranges::find(op.inputs, id) != op.inputs.end();
   });
-  const bool is_first = primitive_in(node.name) == "Gather" ||
+  const bool is_first = primitive_of_node(node.name) == "Gather" ||
                         (reader != graph.operators.end() && reader->inputs[0] == id &&
                          reader->kind != "embedding" && reader->kind != "gather");
   const size_t input = is_first ? 0 : 1;
