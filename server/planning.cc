@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/within.h"
 #include "planner/canonical/canonical.h"
+#include "planner/export/export.h"
 #include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
 #include "planner/solver/contest_file.h"
@@ -94,12 +95,15 @@ v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop
   const Job job = read_job(request, warnings);
   const ImportedModel model = read_model(request.model(), job, stop);
   throw_if_stopped(stop);
+  const Pins asked = from_message(request.pins());
   Plan plan = plan_with_strategy_files(
-      request, model.graph, job, from_message(request.pins()),
+      request, model.graph, job, asked,
       [&](const Pins& pins) { return make(model.graph, job, pins); }, stop);
   warnings.insert(warnings.end(), model.warnings.begin(), model.warnings.end());
   plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
-  return validated_message(plan, stop);
+  v1::Plan answer = validated_message(plan, stop);
+  if (asked.target) check_expressible(plan, *asked.target);
+  return answer;
 }
 
 v1::Progress write_progress(const Progress& progress) {

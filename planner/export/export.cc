@@ -43,4 +43,15 @@ Export export_plan(const Plan& plan, Target target, const ExportOptions& options
   }
 }
 
+void check_expressible(const Plan& plan, Target target) {
+  if (target == Target::kJax) return;  // its frontend checks the plan that it is given
+  try {
+    // Of MindSpore's formats, the module holds the most.
+    export_as(plan, target, {.file_name = target == Target::kMindSpore ? "plan.py" : ""});
+  } catch (const NoSolution& part) {
+    throw NoSolution(fmt::format("no plan was found that {} can express. In the nearest, {}",
+                                 target_name(target), part.what()));
+  }
+}
+
 }  // namespace shardplan

@@ -27,4 +27,8 @@ struct Export {
 // express, this throws NoSolution, naming the part.
 Export export_plan(const Plan& plan, Target target, const ExportOptions& options = {});
 
+// For a plan that was searched for the target. The search's limits are its own, and a graph may be
+// unlike what the target trains in ways that they do not see. Throws NoSolution, naming the part.
+void check_expressible(const Plan& plan, Target target);
+
 }  // namespace shardplan

@@ -58,7 +58,8 @@ struct OptionWriter {
   void add_all(const Layout& base) {
     const Layout& used = placement.value;
     // Experts are used as they are split over ep, so only a pin makes a sharded base.
-    if (pinned && !((split_axes(base) - split_axes(used)) & set_of(mesh.dp)).empty()) {
+    const AxisSet added = split_axes(base) - split_axes(used);
+    if (pinned && !(limits.shards_first_dim ? added : added & set_of(mesh.dp)).empty()) {
       if (can_shard(limits, mesh, parameter, used, base)) add_fully_sharded(base, true);
       return;
     }

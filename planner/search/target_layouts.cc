@@ -22,6 +22,12 @@ bool splits_experts_over_tp(const Rule& rule, const Strategy& strategy) {
   return !(axes - (dispatch ? dispatch->axes : AxisSet())).empty();
 }
 
+bool splits_grouped_weight(const Operator& op, const OperatorLayouts& layouts) {
+  const auto groups = op.attributes.find("groups");
+  return op.kind == "conv" && groups != op.attributes.end() &&
+         groups->second != Attribute(int64_t{1}) && !split_axes(layouts.inputs[1].value).empty();
+}
+
 bool extends_first_dim(const Mesh& mesh, const Layout& used, const Layout& sharded) {
   const AxisSet copies = (set_of(mesh.dp) | set_of(mesh.tp)) - split_axes(used);
   const AxisSet added = split_axes(sharded) - split_axes(used);
@@ -54,6 +60,7 @@ bool can_run(const TargetLimits& limits, const Model& model, OperatorId op,
     return can_hold(limits, model.tensor(tensor), placement.value);
   };
   const Operator& operands = model.graph().operators[op];
+  if (!limits.splits_grouped_convolutions && splits_grouped_weight(operands, layouts)) return false;
   return std::ranges::equal(operands.inputs, layouts.inputs, holds) &&
          std::ranges::equal(operands.outputs, layouts.outputs, holds);
 }

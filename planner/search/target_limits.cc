@@ -25,6 +25,7 @@ TargetLimits limits_of(std::optional<Target> target) {
               .has_uneven_splits = false,
               .has_local_cuts = false,
               .has_halos = false,
+              .splits_grouped_convolutions = false,
               .passes_sums = false,
               .shards_first_dim = true};
     case Target::kMegatron:

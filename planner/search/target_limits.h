@@ -32,7 +32,8 @@ struct TargetLimits {
   bool has_uneven_splits = true;
   bool has_local_cuts = true;
   bool has_halos = true;
-  bool passes_sums = true;  // an operator may read a pending sum
+  bool splits_grouped_convolutions = true;  // by their channels
+  bool passes_sums = true;                  // an operator may read a pending sum
 
   // A parameter's layouts are those that DTensor gathers rightly.
   bool holds_dtensors = false;
