@@ -68,7 +68,7 @@ Values lower_range(const Step& step) {
     for (int index = 0; index < length; ++index) elements[index] = start + (index * delta);
     range = literal({length}, dtype, elements);
   }
-  if (start == 0 && delta == 1) range.ramp = 0;
+  if (start == 0 && delta == 1) range.strides = Shape{1};
   return {range};
 }
 

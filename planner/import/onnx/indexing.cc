@@ -3,6 +3,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "planner/import/onnx/grids.h"
 #include "planner/import/onnx/step.h"
 
 namespace shardplan::onnx_import {
@@ -44,7 +45,8 @@ Values lower_slice(const Step& step) {
   return {x};
 }
 
-// One known index is a slice, which leaves the dimension free to split elsewhere.
+// One known index is a slice, which leaves the dimension free to split elsewhere. All of them in
+// order are a reshape.
 Values lower_gather(const Step& step) {
   const Value& table = step.input(0);
   const Value& indices = step.input(1);
@@ -58,6 +60,12 @@ Values lower_gather(const Step& step) {
     if (table.kind != TensorKind::kParameter) {
       return {step.writer.reshape(step.writer.slice(table, dim, place, place + 1), shape)};
     }
+  }
+  if (table.kind != TensorKind::kParameter && counts_elements(indices) &&
+      product(indices.shape) == table.shape[dim]) {
+    Shape shape = table.shape;
+    shape.insert(shape.erase(shape.begin() + dim), indices.shape.begin(), indices.shape.end());
+    return {step.writer.reshape(table, shape)};
   }
   if (dim == 0 && table.rank() == 2) return {step.writer.apply("embedding", {table, indices})};
   return {step.writer.apply("gather", {table, indices}, {{"dim", int64_t{dim}}})};

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/text.h"
+#include "planner/import/onnx/grids.h"
 #include "planner/import/onnx/step.h"
 
 namespace shardplan::onnx_import {
@@ -99,11 +100,9 @@ Values lower_concat(const Step& step) {
   if (pieces.size() < 2) return {pieces.empty() ? step.input() : pieces.front()};
   const int dim = dim_among(step.integer("axis"), pieces.front().rank());
   Value joined = step.writer.apply("concat", pieces, {{"dim", int64_t{dim}}});
-  if (dim != joined.rank() - 1 || joined.shape[dim] != count(pieces)) return {joined};
-  for (const Value& piece : pieces) {
-    if (piece.ramp) joined.coordinates.push_back(*piece.ramp);
+  if (dim == joined.rank() - 1 && joined.shape[dim] == count(pieces)) {
+    joined.coordinates = counted_dims(pieces);
   }
-  if (joined.coordinates.size() != pieces.size()) joined.coordinates.clear();
   return {joined};
 }
 

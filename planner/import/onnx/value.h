@@ -20,9 +20,9 @@ struct Value {
   std::optional<Elements> elements;
   TensorId id = 0;        // of an input or an activation
   uint64_t identity = 0;  // of a constant or a parameter; equal for two that are made alike
-  // The dimension along which a constant counts 0, 1, 2..., and is the same along all others.
-  std::optional<int> ramp;
-  std::vector<int> coordinates;  // of ramps that are stacked along the last dimension
+  // Of a grid: a constant whose elements are the sum of each index times its stride, as a range's.
+  std::optional<Shape> strides;
+  std::vector<int> coordinates;  // of grids stacked along the last dimension: what each counts
   const Node* writer = nullptr;
 
   int rank() const { return count(shape); }

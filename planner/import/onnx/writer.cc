@@ -13,6 +13,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 #include "planner/import/onnx/folding.h"
+#include "planner/import/onnx/grids.h"
 #include "planner/rules/catalog.h"
 #include "planner/rules/graph_builder.h"
 
@@ -39,15 +40,32 @@ Tensor operand_of(const Value& value) {
   return {value.name, value.shape, value.dtype};
 }
 
-// Where a ramp lies after a reshape that only adds or drops lengths of 1.
-std::optional<int> reshaped_ramp(const Value& x, const Shape& shape) {
-  if (!x.ramp) return std::nullopt;
-  const int64_t before = product(std::span(x.shape).first(*x.ramp));
-  for (int dim = 0; dim < count(shape); ++dim) {
-    if (shape[dim] == x.shape[*x.ramp] && product(std::span(shape).first(dim)) == before)
-      return dim;
+// What several operators read, and no parameter goes into, is computed first. An exporter leaves a
+// shared mask inside the first layer, which would then differ from the others.
+std::vector<const Operator*> shared_first(const Graph& graph) {
+  std::vector<bool> is_learnt(graph.tensors.size());
+  std::vector<int> readers(graph.tensors.size());
+  const auto learnt = [&](TensorId id) {
+    return is_learnt[id] || graph.tensors[id].kind == TensorKind::kParameter;
+  };
+  std::vector<const Operator*> order;
+  order.reserve(graph.operators.size());
+  for (const Operator& op : graph.operators) {
+    order.push_back(&op);
+    for (const TensorId input : op.inputs) ++readers[input];
+    for (const TensorId output : op.outputs)
+      is_learnt[output] = std::ranges::any_of(op.inputs, learnt);
   }
-  return std::nullopt;
+  const auto goes_first = [&](const Operator* op) {
+    return std::ranges::any_of(op->outputs,
+                               [&](TensorId id) { return !learnt(id) && readers[id] > 1; });
+  };
+  for (auto op = order.rbegin(); op != order.rend(); ++op) {
+    if (!goes_first(*op)) continue;
+    for (const TensorId input : (*op)->inputs) readers[input] = 2;  // so that its writer does too
+  }
+  std::ranges::stable_partition(order, goes_first);
+  return order;
 }
 
 // Inputs and parameters have the first claim to their names.
@@ -128,6 +146,7 @@ Values Writer::apply_many(std::string kind, const Values& inputs, Attributes att
       value = literal(result.shape, result.dtype, std::move(*elements));
     }
     value.name = result.name;
+    value.strides = grid_strides(op.kind, inputs, result.shape);
     results.push_back(std::move(value));
   }
   if (count(graph_.operators) >= kMaxOperators) {
@@ -148,16 +167,13 @@ Value Writer::reshape(const Value& x, const Shape& shape) {
   Value result = x.elements ? literal(shape, x.dtype, *x.elements)
                             : opaque_constant(shape, x.dtype, x.identity);
   result.name = next_name("reshape");
-  result.ramp = reshaped_ramp(x, shape);
+  result.strides = grid_strides("reshape", {x}, shape);
   return result;
 }
 
 Value Writer::expand(const Value& x, const Shape& shape) {
   if (x.shape == shape) return x;
-  Value result = apply_many("expand", {x}, {}, {Tensor{"", shape, x.dtype}}).front();
-  const int added = result.rank() - x.rank();
-  if (x.ramp && shape[*x.ramp + added] == x.shape[*x.ramp]) result.ramp = *x.ramp + added;
-  return result;
+  return apply_many("expand", {x}, {}, {Tensor{"", shape, x.dtype}}).front();
 }
 
 Value Writer::transpose(const Value& x, const Shape& order) {
@@ -216,11 +232,11 @@ Graph Writer::finish(std::string name, const Values& outputs) const {
     tensor.name = names[id];
     builder.declare(std::move(tensor));
   }
-  for (const Operator& op : graph_.operators) {
+  for (const Operator* op : shared_first(graph_)) {
     std::vector<std::string> results;
-    results.reserve(op.outputs.size());
-    for (const TensorId output : op.outputs) results.push_back(names[output]);
-    builder.add(results.front(), op.kind, op.inputs, results, op.attributes);
+    results.reserve(op->outputs.size());
+    for (const TensorId output : op->outputs) results.push_back(names[output]);
+    builder.add(results.front(), op->kind, op->inputs, results, op->attributes);
   }
   std::vector<TensorId> ids;
   std::unordered_set<TensorId> listed;

@@ -119,11 +119,16 @@ def exported(tmp_path, family, dynamo, opset=None, open_batch=True):
     else:
         config = hf.LlamaConfig(**widths, vocab_size=64, num_hidden_layers=3, num_key_value_heads=2)
         model = hf.LlamaForCausalLM(config)
+        if family == "bert":
+            config = hf.BertConfig(**widths, vocab_size=64, num_hidden_layers=3)
+            model = hf.BertForSequenceClassification(config)
         inputs = (torch.randint(0, 64, (2, 8)), torch.ones(2, 8, dtype=torch.int64))
         names, axes = ["x", "mask"], {0: "batch", 1: "tokens"}
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter)  # the exporter would store equal ones once
-    options = {"dynamic_shapes": (axes,) * len(names)} if dynamo else {"dynamic_axes": {"x": axes}}
+    options = {"dynamic_axes": dict.fromkeys(names, axes)}
+    if dynamo:
+        options = {"dynamic_shapes": (axes,) * len(names)}
     path = tmp_path / "model.onnx"
     torch.onnx.export(
         Logits(model).eval(),
@@ -147,6 +152,7 @@ def exported(tmp_path, family, dynamo, opset=None, open_batch=True):
         ("resnet", False, 13, {"conv", "max_pool", "linear"}),
         ("resnet", True, None, {"conv", "max_pool", "linear"}),
         ("vit", False, 14, {"attention", "layer_norm", "gelu"}),
+        ("bert", False, 17, {"attention", "layer_norm", "gelu"}),
         ("llama", True, 18, {"attention", "rms_norm", "rotate", "silu"}),
         ("llama", True, 23, {"attention", "rms_norm", "rotate", "silu"}),
     ],
@@ -154,13 +160,15 @@ def exported(tmp_path, family, dynamo, opset=None, open_batch=True):
 def test_an_export_of_pytorch(client, tmp_path, family, dynamo, opset, expected):
     path, parameter_count = exported(tmp_path, family, dynamo, opset)
     options = {"global_batch": 12, "micro_batch": 3, "tp": 2}
-    if family == "llama":
+    if family in ("bert", "llama"):
         options["seq_len"] = 20
     plan = client.plan(path, "h100:1x4", **options)
     check_sound(client, plan)
     assert plan.parameter_count == parameter_count
     assert expected <= kinds(plan).keys()
     assert not {"matmul", "softmax"} & kinds(plan).keys()
+    if "seq_len" in options:
+        assert max(block.repeats for stage in plan.stages for block in stage.blocks) == 3
     if family == "llama":
         attention = next(op for op in plan.graph.operators if op.kind == "attention")
         shapes = {t.name: t.shape for t in plan.graph.tensors}
