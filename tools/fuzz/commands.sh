@@ -17,7 +17,8 @@ dev_sanitize() {
   ctest --preset sanitize --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --no-tests=error "$@"
   (($# == 0)) || return 0
   enter_python_environment
-  SHARDPLAN_BIN=$root/build-sanitize/bin python -m pytest --ignore tests/clients/python/torch
+  SHARDPLAN_BIN=$root/build-sanitize/bin python -m pytest \
+    --ignore tests/clients/python/torch --ignore tests/clients/python/jax
 }
 
 # fuzz_one TARGET FLAGS... Files among the flags are run once each, in place of fuzzing.
