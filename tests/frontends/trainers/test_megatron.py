@@ -93,8 +93,8 @@ def check_settings(plan, container):
 def check_stages(plan, model):
     pp, virtual = model.pipeline_model_parallel_size, model.virtual_pipeline_model_parallel_size
     assert pp * (virtual or 1) == len(plan.stages)
-    for stage in range(len(plan.stages)):
-        where = {"vp_stage": stage // pp if virtual else None, "pp_rank": stage % pp}
+    for stage in range(parallel_state.get_pipeline_model_parallel_rank(), len(plan.stages), pp):
+        where = {"vp_stage": stage // pp if virtual else None}
         first = get_transformer_layer_offset(model, **where)
         held = get_num_layers_to_build(model, **where)
         recomputed = model.recompute_num_layers if model.recompute_method == "block" else held
@@ -138,11 +138,11 @@ def check_groups(plan, container, rank):
 def check_flags(monkeypatch, plan, flags, config):
     container = configuration(monkeypatch, plan, flags, config)
     check_settings(plan, container)
-    check_stages(plan, container.model.transformer)
     for rank in range(plan.world):
         with fake_rank(rank, plan.world):
             try:
                 check_groups(plan, container, rank)
+                check_stages(plan, container.model.transformer)
             finally:
                 parallel_state.destroy_model_parallel()
 
