@@ -10,11 +10,42 @@
 #include "planner/search/target_layouts.h"
 
 namespace shardplan {
+namespace {
+
+// What Megatron and torchtitan fix and the classic layouts leave open: no matmul splits the
+// residual stream, the loss splits the vocabulary, and attention only its key-value heads.
+bool suits_own_decoder(const Setting& setting, OperatorId op, const Candidate& candidate) {
+  const Model& model = setting.model;
+  const Rule& rule = model.rules[op];
+  const std::vector<Cuts>& cuts = candidate.layouts.strategy.factors;
+  if (model.graph().operators[op].kind == "cross_entropy") {
+    const auto classes = std::ranges::find(rule.factors, FactorKind::kNormalized, &Factor::kind);
+    return split_axes(cuts[classes - rule.factors.begin()]).includes(set_of(setting.mesh.tp));
+  }
+  const auto heads = std::ranges::find_if(rule.factors, &Factor::counts_heads);
+  if (heads == rule.factors.end()) {
+    return rule.work.kernel != Kernel::kMatmul ||
+           std::ranges::none_of(candidate.targets, [&](FactorPart target) {
+             const Part& part = model.structure.factors[op][target.factor][target.part];
+             return part.role == Role::kFeature && part.needed_whole;
+           });
+  }
+  const auto shared = heads - rule.factors.begin();
+  // All layers must use cp alike, so where they differ, they gather.
+  const bool trades = !(split_axes(cuts[shared]) & set_of(setting.mesh.cp)).empty();
+  if (trades && std::ranges::count(model.graph().operators, "attention", &Operator::kind) > 1) {
+    return false;
+  }
+  return cuts[shared + 1].empty() && splits_evenly(heads->size, cuts[shared]);
+}
+
+}  // namespace
 
 void keep_runnable(std::vector<Candidate>& candidates, const Setting& setting, OperatorId op,
                    const TargetLimits& limits) {
   std::erase_if(candidates, [&](const Candidate& candidate) {
-    return !can_run(limits, setting.model, op, candidate.layouts);
+    return !can_run(limits, setting.model, op, candidate.layouts) ||
+           (limits.own_decoder && !suits_own_decoder(setting, op, candidate));
   });
   if (!candidates.empty()) return;
   refuse("{} has no layout for {} on the mesh {}", limits.name,

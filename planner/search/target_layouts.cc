@@ -1,17 +1,18 @@
 #include "planner/search/target_layouts.h"
 
 #include <algorithm>
+#include <span>
 
 #include "device_matrix/shards.h"
 
 namespace shardplan {
 namespace {
 
-// Any other order of axes, or a local cut, is a strided shard.
+// A leading local cut becomes a dimension of a view. Any other order of axes is a strided shard.
 bool is_dtensor_dim(int64_t length, const Cuts& cuts) {
-  const auto local_cuts = std::ranges::count_if(cuts, &Cut::is_local);
-  if (local_cuts == 0 && std::ranges::is_sorted(cuts, {}, &Cut::axis)) return true;
-  return splits_evenly(length, cuts) && (local_cuts == 0 || count(cuts) == 2);
+  const auto along_axes = std::span(cuts).subspan(!cuts.empty() && cuts[0].is_local() ? 1 : 0);
+  return std::ranges::none_of(along_axes, &Cut::is_local) &&
+         (std::ranges::is_sorted(along_axes, {}, &Cut::axis) || splits_evenly(length, cuts));
 }
 
 bool splits_experts_over_tp(const Rule& rule, const Strategy& strategy) {

@@ -12,6 +12,7 @@ using Obstacle = std::optional<std::string>;
 
 constexpr int64_t kMostMindSporeDevices = 4096;
 constexpr int64_t kMindSporeServer = 8;
+constexpr int64_t kTorchtitanBlock = 128;  // of queries, in FlexAttention
 
 bool is_causal_attention(const Operator& op) {
   const auto causal = op.attributes.find("causal");
@@ -93,6 +94,10 @@ Obstacle torchtitan_obstacle(const Subject& subject, MeshShape shape) {
   const Pins& pins = subject.pins;
   if (subject.experts > 1 && shape.tp > 1) return "does not split experts over tp";
   if (shape.pp > 1 && ties_weights(subject)) return "cannot pipeline a model with tied embeddings";
+  if (shape.cp > 1 && subject.longest_sequence % (kTorchtitanBlock * shape.cp) != 0) {
+    return fmt::format("needs {} x cp to divide the sequence of {}", kTorchtitanBlock,
+                       subject.longest_sequence);
+  }
   if (pins.shard_degree == 1 && shape.dp > 1 && shape.cp * shape.ep > 1) {
     return "always shards over cp and ep, which shard_degree 1 rules out";
   }
