@@ -32,7 +32,7 @@ void add_layout_pin_warnings(std::vector<std::string>& warnings, const Subject& 
     }
     const int zero = finalist.choices->storage[id].zero;
     if (model.tensor(id).kind == TensorKind::kParameter && !finalist.setting->mesh.shard.empty() &&
-        subject.pins.zero.value_or(zero) != zero) {
+        !subject.pins.zero_is_implied && subject.pins.zero.value_or(zero) != zero) {
       warnings.push_back(fmt::format("under pin {}, {} has ZeRO {}, not {}", in_quotes(pin.glob),
                                      in_quotes(model.tensor(id).name), zero,
                                      subject.pins.zero.value_or(zero)));

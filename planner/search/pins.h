@@ -33,6 +33,7 @@ struct Pins {
   std::vector<LayoutPin> layouts;    // where several match, the last wins
   std::optional<bool> tp_outermost;  // dp gets the nearest devices
   std::optional<Target> target;      // only what it can run
+  bool zero_is_implied = false;      // by other input, so a layout pin departs from it unremarked
 };
 
 // Throws BadInput, naming the pin, if one is out of range or they cannot hold together.

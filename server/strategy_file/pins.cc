@@ -54,6 +54,7 @@ Pins with_file_pins(Pins pins, const FilePins& found, int64_t pp) {
   pins.cp = pins.cp.value_or(1);
   pins.ep = pins.ep.value_or(1);
   pins.shard_degree = pins.shard_degree.value_or(found.shard_degree.value_or(found.dp));
+  pins.zero_is_implied = pins.zero != found.zero;
   pins.zero = found.zero;
   return with_layouts(std::move(pins), found.layouts);
 }
@@ -108,11 +109,6 @@ Plan plan_with_strategy_files(const v1::PlanRequest& request, const Graph& graph
   Plan plan = within(fmt::format("with the pins of {}", kFilesLabel),
                      [&] { return plan_with_outputs(all, found, make, warnings); });
   check_layout_pins_agree(pins.layouts, wanted, plan);
-  if (all.zero != pins.zero) {
-    // The user did not ask for this ZeRO stage, so a sharded parameter does not depart from one.
-    std::erase_if(plan.warnings,
-                  [](const std::string& text) { return text.starts_with("under pin "); });
-  }
   const std::vector<std::string> differences = differences_from(wanted, plan);
   warnings.insert(warnings.end(), differences.begin(), differences.end());
   plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
