@@ -3,6 +3,7 @@
 
 #include "planner/verify/simulate.h"
 #include "planner/verify/verify.h"
+#include "server/exporting.h"
 #include "server/plan_messages.h"
 #include "server/planning.h"
 #include "server/sources.h"
@@ -16,11 +17,35 @@ namespace {
 constexpr int64_t kMostFuzzedDevices = 16;
 constexpr double kMostFuzzedWork = 1e6;  // of a simulation
 
+// The request, pinned by the strategy file of a plan for it. The name's ending picks the format.
+v1::PlanRequest with_own_strategy_file(v1::PlanRequest request, const std::string& file_name) {
+  request.clear_problem_format();
+  request.set_sample_seed(1);
+  request.mutable_pins()->set_target(v1::TARGET_MINDSPORE);
+  v1::ExportRequest to_export;
+  *to_export.mutable_plan() = answer_plan(request);
+  to_export.set_target(v1::TARGET_MINDSPORE);
+  to_export.set_file_name(file_name);
+  const v1::ExportResponse file = answer_export(to_export, {});
+  request.clear_sample_seed();
+  request.clear_pins();
+  request.add_strategy_files()->set_content(file.has_text() ? file.text() : file.binary());
+  return request;
+}
+
 std::vector<std::string> request_seeds() {
+  const std::vector<v1::PlanRequest> requests = small_requests();
   std::vector<std::string> seeds;
-  for (const v1::PlanRequest& request : small_requests()) {
-    seeds.push_back(request.SerializeAsString());
+  seeds.reserve(requests.size());
+  for (const v1::PlanRequest& request : requests) seeds.push_back(request.SerializeAsString());
+  // Every third, so that each cluster has its turn.
+  for (size_t index = 0; index < requests.size(); index += 3) {
+    may_refuse([&] {
+      const std::string name = index % 2 == 0 ? "strategy.json" : "strategy.ckpt";
+      seeds.push_back(with_own_strategy_file(requests[index], name).SerializeAsString());
+    });
   }
+  expect(seeds.size() > requests.size(), "some seeds have a strategy file");
   return seeds;
 }
 
