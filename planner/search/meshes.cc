@@ -206,12 +206,12 @@ std::vector<MeshShape> mesh_shapes(const Subject& subject) {
     }
   }
   if (shapes.empty() && subject.any_mesh) refuse_degrees(subject);
-  const std::optional<std::string> obstacle =
-      shapes.empty() ? std::nullopt : target_obstacle(subject, shapes.front());
-  std::erase_if(shapes,
-                [&](MeshShape shape) { return target_obstacle(subject, shape).has_value(); });
+  const auto is_blocked = [&](MeshShape shape) {
+    return target_obstacle(subject, shape).has_value();
+  };
+  if (subject.any_mesh && std::ranges::all_of(shapes, is_blocked)) refuse_meshes(subject, shapes);
+  std::erase_if(shapes, is_blocked);
   if (!shapes.empty()) return shapes;
-  if (subject.any_mesh) refuse("{} {}", subject.limits.name, obstacle.value_or(""));
   Subject lenient = subject;
   lenient.any_mesh = true;
   return mesh_shapes(lenient);

@@ -10,6 +10,7 @@ namespace {
 
 using Obstacle = std::optional<std::string>;
 
+constexpr size_t kMostObstacles = 4;  // in one message
 constexpr int64_t kMostMindSporeDevices = 4096;
 constexpr int64_t kMindSporeServer = 8;
 constexpr int64_t kTorchtitanBlock = 128;  // of queries, in FlexAttention
@@ -44,6 +45,10 @@ int64_t key_value_heads(const Model& model) {
   return common;
 }
 
+bool lacks_zero(const Subject& subject) {
+  return subject.pins.target == Target::kMegatron && subject.job.optimizer == Optimizer::kSgd;
+}
+
 Obstacle request_obstacle(const Subject& subject) {
   const Pins& pins = subject.pins;
   const TargetLimits& limits = subject.limits;
@@ -70,6 +75,7 @@ Obstacle request_obstacle(const Subject& subject) {
       has_lone_layer(subject.model)) {
     return "recomputes all layers alike, and one of these is unlike the rest";
   }
+  if (lacks_zero(subject) && pins.zero.value_or(0) > 0) return "has only zero 0 with SGD";
   if (pins.target != Target::kTorchtitan) return std::nullopt;
   if (subject.job.attention == AttentionKernel::kPlain) return "has only fused attention";
   if (std::ranges::count(subject.whole.tensors, DType::kFloat16, &Tensor::dtype) > 0) {
@@ -81,6 +87,7 @@ Obstacle request_obstacle(const Subject& subject) {
 // torchtitan's pipeline keeps weights and gradients whole during a step, and it always shards over
 // cp and ep.
 bool has_zero_stage(const Subject& subject, int zero, bool pipelined, bool has_cp_or_ep) {
+  if (lacks_zero(subject)) return zero == 0;
   if (subject.pins.target != Target::kTorchtitan) return true;
   return zero == 1 || (zero == 3 && !pipelined) || (zero == 0 && !has_cp_or_ep);
 }
@@ -159,6 +166,20 @@ std::optional<std::string> target_obstacle(const Subject& subject, MeshShape sha
     return "shards over a part of dp (shard_degree) only without tp";
   }
   return limits.own_decoder ? decoder_obstacle(subject, shape) : std::nullopt;
+}
+
+void refuse_meshes(const Subject& subject, const std::vector<MeshShape>& shapes) {
+  std::vector<Obstacle> seen;
+  std::string lines;
+  for (const MeshShape shape : shapes) {
+    Obstacle obstacle = target_obstacle(subject, shape);
+    if (seen.size() == kMostObstacles || std::ranges::count(seen, obstacle) > 0) continue;
+    lines += fmt::format("\n  with dp {}, tp {}, cp {}, ep {} and pp {}, {} {}", shape.dp, shape.tp,
+                         shape.cp, shape.ep, shape.pp, subject.limits.name, obstacle.value_or(""));
+    seen.push_back(std::move(obstacle));
+  }
+  if (seen.size() == 1) refuse("{} {}", subject.limits.name, seen.front().value_or(""));
+  refuse("no mesh of these devices suits {}. For example:{}", subject.limits.name, lines);
 }
 
 std::vector<int> zero_stages(const Subject& subject, const Mesh& mesh) {

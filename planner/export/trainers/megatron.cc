@@ -125,6 +125,11 @@ void add_job_flags(MegatronFlags& flags, const Job& job, const TrainerRun& run) 
     cannot_express("it does not train in {}", dtype_name(run.precision));
   }
   if (job.attention == AttentionKernel::kPlain) flags.add("attention-backend", "unfused");
+  // Its argument parser lets this pass, but DistributedOptimizer asserts otherwise.
+  if (job.optimizer == Optimizer::kSgd && run.zero >= 1) {
+    cannot_express("its distributed optimizer does not take SGD, but the plan has ZeRO {}",
+                   run.zero);
+  }
   flags.add("optimizer", job.optimizer == Optimizer::kAdam ? "adam" : "sgd");
   if (job.optimizer == Optimizer::kSgd) flags.add("sgd-momentum", 0);
 }

@@ -28,7 +28,8 @@ MIXTRAL = LLAMA | {"model_type": "mixtral", "num_local_experts": 8, "num_experts
 JOB = "--cluster h100:2x8 --global-batch 32 --seq-len 4096"
 CLASSIC = [
     (LLAMA, "--dp 16"),
-    (LLAMA, "--dp 8 --tp 2 --zero 1 --shard-degree 4 --precision fp32 --optimizer sgd"),
+    (LLAMA, "--dp 8 --tp 2 --zero 1 --shard-degree 4 --precision fp32"),
+    (LLAMA, "--dp 8 --tp 2 --optimizer sgd"),
     (LLAMA, "--dp 8 --tp 2 --zero 2 --recompute selective --attention plain"),
     (LLAMA, "--dp 8 --cp 2 --zero 3 --shard-degree 2 --micro-batch 2"),
     (LLAMA, "--dp 4 --cp 4 --zero 1"),

@@ -78,6 +78,10 @@ TEST_CASE("Megatron's flags follow ZeRO, experts, the context and the job") {
                                                .precision = DType::kFloat32}})),
               "--calculate-per-token-loss --attention-backend unfused --optimizer sgd "
               "--sgd-momentum 0\n");
+  expect_part(
+      export_refusal(small_plan({.dp = 2, .zero = 1}, {.job = {.optimizer = Optimizer::kSgd}}),
+                     Target::kMegatron),
+      "does not take SGD");
 }
 
 TEST_CASE("Uneven stages are exported in layers, however many a block has") {

@@ -89,6 +89,23 @@ TEST_CASE("pins that a target cannot keep are refused by name") {
   CHECK_THROWS_WITH(find_plan(llama(), job_on("h100:1x8", 32), pins), mentions(cause));
 }
 
+TEST_CASE("where no mesh suits a target, the refusal has each kind of obstacle") {
+  CHECK_THROWS_WITH(find_plan(example_model("gpt2.json", 128), job_on("h100:1x7", 8),
+                              {.target = Target::kTorchtitan}),
+                    mentions("divide the global batch") && mentions("tied embeddings"));
+}
+
+TEST_CASE("Megatron has no ZeRO with SGD") {
+  Job job = job_on("h100:1x8", 8);
+  job.optimizer = Optimizer::kSgd;
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    CHECK(sample_plan(llama(), job, {.dp = 8, .target = Target::kMegatron}, seed).degrees.zero ==
+          0);
+  }
+  CHECK_THROWS_WITH(find_plan(llama(), job, {.zero = 1, .target = Target::kMegatron}),
+                    mentions("only zero 0 with SGD"));
+}
+
 TEST_CASE("a model or a cluster that a target cannot take is refused at once") {
   CHECK_THROWS_WITH(
       find_plan(mlp({8, 64}, 256), job_on("h100:1x2", 8), {.target = Target::kMegatron}),
