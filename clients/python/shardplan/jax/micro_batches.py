@@ -5,6 +5,7 @@ parts' losses add up. Shapes come from a second trace. Literals and fixed values
 batch's: a mean divides by all samples, and each sample keeps its dropout mask.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,9 @@ from jax import lax
 from shardplan.errors import NoSolutionError
 from shardplan.jax.program import Equation, Program, Shape, Value
 from shardplan.jax.tracing import Signature, trace
+
+# The parameters of primitives that may count samples. Any other must not change with the batch.
+_LENGTHS = ("limit_indices", "new_sizes", "reps", "shape", "slice_sizes")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,8 @@ def micro_batches(signature: Signature, program: Program, count: int, ranks: int
             f"jax: the loss traces differently for a micro-batch of {signature.samples // count} "
             f"samples; pass dp={ranks}, micro_batch={signature.samples // ranks}"
         )
-    return MicroBatches(count, ranks, dict(zip(program.equations, small.equations, strict=True)))
+    pairs = zip(program.equations, small.equations, strict=True)
+    return MicroBatches(count, ranks, {x: y if _is_resized(x, y) else x for x, y in pairs})
 
 
 def is_divisible(signature: Signature, program: Program) -> bool:
@@ -51,7 +56,7 @@ def is_divisible(signature: Signature, program: Program) -> bool:
         double, _ = trace(signature, 2 * signature.samples)
     except Exception:  # whatever the function raises for a batch that it was not written for
         return False
-    return _alike(double, program, 2)
+    return _alike(double, program, 2) and _parts_line_up(signature, program, double)
 
 
 def _alike(large: Program, small: Program, ratio: int) -> bool:
@@ -66,7 +71,64 @@ def _alike(large: Program, small: Program, ratio: int) -> bool:
                 return False
         if one.call and not one.call.output.fixed and _sees_batch_length(one, pairs):
             return False
+        if _is_resized(one, other) and not _is_fixed(one) and _settings(one) != _settings(other):
+            return False
     return True
+
+
+def _parts_line_up(signature: Signature, program: Program, double: Program) -> bool:
+    """The planner follows the batch from the inputs, so it misses what only has its length.
+
+    Such are noise for each sample, and a parameter that is repeated for each. A micro-batch takes
+    its part of them, which is right only if each row stays with its own sample.
+    """
+    sampled = {x for x in program.arguments if not (x.fixed or x.from_parameters)}
+    interleaves = cuts_joined_rows = False
+    for one, other in zip(program.equations, double.equations, strict=True):
+        if _is_fixed(one):
+            continue
+        pairs = zip(one.inputs + one.outputs, other.inputs + other.outputs, strict=True)
+        dims = {x: _resized_dims(x, y) for x, y in pairs}
+        reads = [x for x in one.inputs if dims[x]]
+        if sampled.intersection(reads):
+            sampled.update(x for x in one.outputs if dims[x])
+        elif reads and not all(dims[x] for x in one.outputs):  # rows that met no sample are summed
+            return False
+        if any(len(x) > 1 for x in dims.values()) or _looks_up_rows(one, dims):
+            return False
+        cuts_joined_rows |= any(x.fixed and x.shape[dims[x][0]] != signature.samples for x in reads)
+        if one.primitive == "reshape" and reads and dims[one.output]:
+            before, after = (math.prod(x.shape[: dims[x][0]]) for x in (reads[0], one.output))
+            interleaves |= before != after
+    return not (interleaves and cuts_joined_rows)
+
+
+def _looks_up_rows(equation: Equation, dims: dict[Value, list[int]]) -> bool:
+    if equation.primitive != "gather":
+        return False
+    looked_up = equation.params["dimension_numbers"].start_index_map
+    return any(dim in looked_up for dim in dims[equation.inputs[0]])
+
+
+def _resized_dims(value: Value, twin: Value) -> list[int]:
+    return [dim for dim in range(value.rank) if value.shape[dim] != twin.shape[dim]]
+
+
+def _is_resized(one: Equation, other: Equation) -> bool:
+    return any(map(_resized_dims, one.inputs + one.outputs, other.inputs + other.outputs))
+
+
+def _is_fixed(equation: Equation) -> bool:
+    return all(x.fixed for x in equation.outputs)
+
+
+def _settings(equation: Equation) -> dict[str, str]:
+    """Such as an exponent, or where a slice starts."""
+    return {
+        name: str(value)
+        for name, value in equation.params.items()
+        if name not in _LENGTHS and isinstance(value, int | float | tuple) and name != "branches"
+    }
 
 
 def _wiring(equation: Equation) -> tuple[Any, ...]:

@@ -26,11 +26,18 @@ def moved_dims(equation: Equation) -> dict[int, int] | None:
             shape = equation.inputs[0].shape
             pairs = enumerate(map(int, equation.params["broadcast_dimensions"]))
             return {dim: to for dim, to in pairs if shape[dim] == equation.output.shape[to]}
+        case "tile" if _repeats_single_elements(equation):
+            return {dim: dim for dim in _long(equation.inputs[0])}
         case "reshape" | "squeeze" if equation.primitive == "squeeze" or _keeps_order(equation):
             before, after = _long(equation.inputs[0]), _long(equation.output)
             if list(before.values()) == list(after.values()):
                 return dict(zip(before, after, strict=True))
     return None
+
+
+def _repeats_single_elements(tile: Equation) -> bool:
+    """As for a class token, which makes it a broadcast."""
+    return all(1 in pair for pair in zip(tile.inputs[0].shape, tile.params["reps"], strict=True))
 
 
 def _keeps_order(reshape: Equation) -> bool:

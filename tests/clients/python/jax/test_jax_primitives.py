@@ -111,7 +111,13 @@ def own_mean(x):
 
 own_mean.defvjp(lambda x: (x.mean(0), x), lambda x, g: (jnp.broadcast_to(g / len(x), x.shape),))
 
+
+def noise(*shape):
+    return jax.random.normal(jax.random.key(0), shape)
+
+
 COUPLED = {
+    "exponent": lambda x, ids: jnp.tanh(x) ** (len(x) // 4),
     "batch norm": lambda x, ids: (x - x.mean(0)) / x.std(0),
     "contrast": lambda x, ids: x[:, 0] @ x[:, 1].T,
     "position in the batch": lambda x, ids: x * jnp.arange(len(x))[:, None, None],
@@ -125,6 +131,41 @@ def test_what_needs_the_whole_batch_gets_it(name):
     with pytest.raises(shardplan.ShardplanError, match="micro"):
         shardplan.jax.parallelize(*model(COUPLED[name]), dp=8, micro_batch=1)
     assert checked(*model(COUPLED[name]), dp=8).plan.micro_batches == 1
+
+
+# Each scales x by what it makes of a weight, and of as many rows as x has.
+SCALES = {
+    "mean of noise": lambda w, x: jnp.tanh(noise(len(x), 8) @ w).mean(),
+    "sum of copies": lambda w, x: jnp.broadcast_to(w, (len(x), 8, 8)).sum() / 16,
+    "negatives": lambda w, x: jnp.tanh(x @ (noise(len(x), 8) @ w).T).mean(-1, keepdims=True),
+    "bank": lambda w, x: (noise(len(x), 8) @ w)[(x[..., 0] > 0) * 11],
+    "noise of each sample": lambda w, x: noise(len(x), 6, 8) @ w,
+    "tiled": lambda w, x: jnp.tile(w[None, :1], (len(x), 1, 1)),
+    "length in a branch": lambda w, x: lax.cond(w[0, 0] > 0, *[lambda: w[0] * len(x) / 16] * 2),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*jax.cond")
+@pytest.mark.parametrize("name", SCALES)
+def test_what_only_has_the_length_of_the_batch_is_cut_only_with_its_samples(name):
+    def loss(params, x):
+        return jnp.sin(x * SCALES[name](params["w"], x)).mean()
+
+    arguments = (loss, *model(None)[1:3])
+    if name in ("noise of each sample", "tiled", "length in a branch"):
+        assert checked(*arguments, dp=8, micro_batch=1).plan.micro_batches == 2
+    else:
+        with pytest.raises(shardplan.BadInputError, match="whole_batch"):
+            shardplan.jax.parallelize(*arguments, dp=8, micro_batch=1)
+
+
+def test_noise_on_rows_in_the_order_of_the_sequence_is_not_cut_by_samples():
+    def layer(x, ids):
+        rows = x.swapaxes(0, 1).reshape(-1, 8) @ jnp.ones((8, 16))  # as wide as the batch is long
+        return rows * noise(*rows.shape)
+
+    with pytest.raises(shardplan.BadInputError, match="whole_batch"):
+        shardplan.jax.parallelize(*model(layer), dp=1, micro_batch=4)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -155,3 +196,10 @@ def test_sums_and_means_of_a_batch_add_up_over_micro_batches():
         return y.sum() / 100 + (y**2).mean() - (y[..., 0] * ids).sum() / (ids > 0).sum()
 
     assert checked(loss, *model(None)[1:], dp=4, tp=2, micro_batch=1).plan.micro_batches == 4
+
+
+def test_pythons_sum_of_losses_adds_up_over_micro_batches():
+    def loss(params, x):
+        return sum(jnp.mean((x @ params["w"]) ** power) for power in (2, 4))
+
+    assert checked(loss, *model(None)[1:3], dp=8, micro_batch=1).plan.micro_batches == 2

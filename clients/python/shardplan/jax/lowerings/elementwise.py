@@ -48,6 +48,8 @@ class Elementwise:
 def _changes_nothing(equation: Equation) -> bool:
     if equation.primitive == "convert_element_type":
         return bool(equation.inputs[0].dtype == equation.output.dtype)
+    if equation.primitive == "add":  # Python's sum() of losses starts from 0
+        return not equation.output.shape and 0 in map(number_in, equation.inputs)
     return equation.primitive in ("copy", "name")
 
 
