@@ -53,6 +53,12 @@ class Importer {
           "the model has no loss, so the plan counts none: a gradient comes back through {}{}",
           in_quotes(outputs.front().name), outputs.size() > 1 ? " and its other outputs" : ""));
     }
+    const auto is_parameter = [](const Tensor& x) { return x.kind == TensorKind::kParameter; };
+    if (std::ranges::none_of(imported.graph.tensors, is_parameter)) {
+      imported.warnings.emplace_back(
+          "the model has no weights, so the plan trains none; export them as initializers, not as "
+          "inputs");
+    }
     return imported;
   }
 

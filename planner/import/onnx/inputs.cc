@@ -24,6 +24,11 @@ bool may_be_sequence(const std::string& symbol) {
   return !is_sum(symbol) && !mentions(symbol, "past") && !mentions(symbol, "total");
 }
 
+bool is_sequence_first(const std::vector<Length>& shape) {
+  return count(shape) > 1 &&
+         (mentions(shape[0].symbol, "seq") || mentions(shape[1].symbol, "batch"));
+}
+
 }  // namespace
 
 Inputs::Inputs(const Body& body, const Sizes& sizes) : lengths_(sizes.named) {
@@ -63,7 +68,8 @@ void Inputs::read_inputs(const Body& body) {
   if (inputs_.empty()) refuse("the model has no inputs");
 }
 
-// By name. Failing that, the batch comes first, and a sequence of tokens second.
+// By name. Failing that, the batch comes first and a sequence of tokens second, unless the name of
+// the other one says that they are swapped.
 void Inputs::find_roles() {
   std::set<std::string> first;
   std::set<std::string> second;
@@ -75,6 +81,8 @@ void Inputs::find_roles() {
         batch_symbols_.insert(symbol);
       } else if (mentions(symbol, "seq")) {
         sequence_symbols_.insert(symbol);
+      } else if (dim < 2 && is_sequence_first(input.shape)) {
+        (dim == 0 ? second : first).insert(symbol);
       } else if (dim == 0) {
         first.insert(symbol);
       } else if (dim == 1 && (!is_floating(input.dtype) || count(input.shape) == 3)) {
@@ -90,7 +98,10 @@ void Inputs::find_roles() {
 // Among several symbols that may be the batch, one that is set to another length is not.
 void Inputs::settle_batch(const Sizes& sizes) {
   if (!has_open_batch()) {
-    const std::vector<Length>& shape = inputs_.front().shape;
+    // A scalar or a list, such as a diffusion model's time step, may come before the samples.
+    const std::vector<Length>& shape = std::ranges::max_element(inputs_, {}, [](const Input& x) {
+                                         return std::min(count(x.shape), 2);
+                                       })->shape;
     batch_ = shape.empty() ? 1 : shape.front().fixed.value_or(1);
     return;
   }

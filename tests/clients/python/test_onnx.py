@@ -284,6 +284,30 @@ def test_a_wrong_dimension_is_named(tmp_path, flags, message):
     assert message in done.stderr.decode()
 
 
+@pytest.mark.parametrize(
+    ("inputs", "shape"),
+    [
+        ("float[seq,N,16] x", [5, 8, 16]),
+        ("float[T,batch,16] x", [5, 8, 16]),
+        ("float time, float[4,5,16] x", [8, 5, 16]),
+        ("float[1] time, float[4,5,16] x", [8, 5, 16]),
+    ],
+)
+def test_the_batch_need_not_come_first(client, tmp_path, inputs, shape):
+    options = {"global_batch": 8, "dp": 1, "micro_batch": 8}
+    if "time" not in inputs:
+        options["seq_len"] = 5
+    plan = client.plan(saved(tmp_path, linear_model(inputs)), "h100:1x2", **options)
+    check_sound(client, plan)
+    assert next(list(t.shape) for t in plan.graph.tensors if t.name == "x") == shape
+
+
+def test_weights_that_are_inputs_get_a_warning(client, tmp_path):
+    model = text_model("(float[batch,16] x, float[16,4] w) => (y)", "y = MatMul (x, w)")
+    plan = client.plan(saved(tmp_path, model), "h100:1x2", global_batch=8)
+    assert any("has no weights" in warning for warning in plan.warnings)
+
+
 def test_every_client_gets_one_plan_and_sends_no_weights(client, tmp_path):
     path = saved(tmp_path, linear_model())
     options = {"global_batch": 8, "seq_len": 4, "dims": {"height": 16}, "dp": 2}
