@@ -160,6 +160,11 @@ std::string work_limit_note(const SearchOptions& options) {
       options.work_limit);
 }
 
+std::string target_note(const Pins& pins) {
+  if (!pins.target) return "";
+  return fmt::format("\nOnly what {} can run was searched.", target_name(*pins.target));
+}
+
 // The one made most often is least likely to be about some odd mesh.
 std::string typical_complaint(const std::vector<std::string>& complaints) {
   if (complaints.empty()) return "the pins leave no layout";
@@ -199,7 +204,8 @@ Plan find_plan(const Graph& graph, const Job& job, const Pins& pins, const Searc
   const std::optional<Finalist>& winner = winner_of(finalists);
   if (!winner) {
     const std::string note = waves.cut_short() ? "\n" + work_limit_note(options) : "";
-    if (finalists.leanest) throw NoSolution(explain_shortfall(*finalists.leanest) + note);
+    if (finalists.leanest)
+      throw NoSolution(explain_shortfall(*finalists.leanest) + target_note(pins) + note);
     throw BadInput(typical_complaint(complaints) + note);
   }
   if (waves.cut_short()) subject.warnings.push_back(work_limit_note(options));

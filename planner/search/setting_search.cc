@@ -124,14 +124,13 @@ std::optional<double> SettingSearch::offer_classics(Finalists& finalists) {
       !mesh.shard.includes(set_of(mesh.dp))) {
     std::erase(stages, 0);
   }
-  std::vector<bool> sequence = sequence_parallel_modes(subject_, mesh);
-  std::reverse(sequence.begin(), sequence.end());
+  const std::vector<bool> sequence = sequence_parallel_modes(subject_, mesh);
   std::optional<double> best;
   bool asked = false;
   for (const int zero : stages) {
     const Restriction storage = {.zero = zero, .classic_storage = true};
     if (least_usage(space_, storage, {.recompute = leanest_recompute()}) > pooled_limit()) continue;
-    for (const bool sequence_parallel : sequence) {
+    for (const bool sequence_parallel : std::views::reverse(sequence)) {
       if (asked && effort_.gives_up()) return best;
       asked = true;
       const std::optional<Layouts> layouts = classic_layouts(sequence_parallel, zero);

@@ -63,7 +63,7 @@ Layout flattened(const Layout& rows) {
 }
 
 std::string_view primitive_for(std::string_view kind, const std::vector<Layout>& inputs) {
-  const auto listed = std::ranges::find(kPrimitiveOfKind, kind, &KindAndPrimitive::first);
+  const auto* const listed = std::ranges::find(kPrimitiveOfKind, kind, &KindAndPrimitive::first);
   if (listed != kPrimitiveOfKind.end()) return listed->second;
   const size_t dims = inputs.empty() ? 0 : inputs[0].dims.size();
   if (kind == "linear" || kind == "matmul") {

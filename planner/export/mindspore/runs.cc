@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <set>
 
 #include "base/errors.h"
@@ -65,10 +66,10 @@ AxisRuns copy_runs(const DimRuns& dims, int64_t devices) {
 std::optional<DimRuns> optimizer_sharded(DimRuns dims, int64_t devices, int64_t size) {
   if (size == 1) return dims;
   AxisRuns group = copy_runs(dims, devices);
-  for (auto run = group.rbegin(); run != group.rend(); ++run) {
-    if (std::max(size, run->size) % std::min(size, run->size) != 0) return std::nullopt;
-    run->size = std::min(size, run->size);
-    size /= run->size;
+  for (AxisRun& run : std::views::reverse(group)) {
+    if (std::max(size, run.size) % std::min(size, run.size) != 0) return std::nullopt;
+    run.size = std::min(size, run.size);
+    size /= run.size;
   }
   if (size > 1 || dims.empty()) return std::nullopt;
   for (const AxisRun& run : group) append_run(dims[0], run);

@@ -38,7 +38,8 @@ Inputs::Inputs(const Body& body, const Sizes& sizes) : lengths_(sizes.named) {
     if (sizes.sequence_length > 0) lengths_.emplace(symbol, sizes.sequence_length);
   }
   settle_batch(sizes);
-  check_settled(sizes);
+  check_known(sizes);
+  check_settled();
 }
 
 // Older files list their initializers among the inputs.
@@ -118,7 +119,7 @@ void Inputs::settle_batch(const Sizes& sizes) {
   });
 }
 
-void Inputs::check_settled(const Sizes& sizes) const {
+void Inputs::check_known(const Sizes& sizes) const {
   std::set<std::string> symbols;
   for (const Input& input : inputs_) {
     for (const Length& length : input.shape) {
@@ -135,6 +136,9 @@ void Inputs::check_settled(const Sizes& sizes) const {
     refuse("dimensions (--dim): no input has a dimension {}; {}", in_quotes(name),
            known.empty() ? "all are fixed" : printable(suggestion(name, known)));
   }
+}
+
+void Inputs::check_settled() const {
   for (const Input& input : inputs_) {
     for (const Length& length : input.shape) {
       if (length_of(length, batch_)) continue;

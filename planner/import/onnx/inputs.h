@@ -36,7 +36,8 @@ class Inputs {
   void read_inputs(const Body& body);
   void find_roles();
   void settle_batch(const Sizes& sizes);
-  void check_settled(const Sizes& sizes) const;
+  void check_known(const Sizes& sizes) const;
+  void check_settled() const;
   std::optional<int64_t> length_of(const Length& length, int64_t batch) const;
   std::optional<int> batch_dim(const Input& input) const;
   std::optional<int> sequence_dim(const Input& input) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -60,9 +61,9 @@ std::vector<const Operator*> shared_first(const Graph& graph) {
     return std::ranges::any_of(op->outputs,
                                [&](TensorId id) { return !learnt(id) && readers[id] > 1; });
   };
-  for (auto op = order.rbegin(); op != order.rend(); ++op) {
-    if (!goes_first(*op)) continue;
-    for (const TensorId input : (*op)->inputs) readers[input] = 2;  // so that its writer does too
+  for (const Operator* op : std::views::reverse(order)) {
+    if (!goes_first(op)) continue;
+    for (const TensorId input : op->inputs) readers[input] = 2;  // so that its writer does too
   }
   std::ranges::stable_partition(order, goes_first);
   return order;
