@@ -37,7 +37,7 @@ generate_code(shardplan_api cpp ${PROJECT_SOURCE_DIR}/server/strategy_file minds
 add_room(server USES shardplan_api room::base
   PRIVATE room::canonical room::search room::import room::verify room::export OpenSSL::Crypto
           onnx_proto)
-add_room(clients/cli USES room::server)
+add_room(clients/cli USES room::server PRIVATE CLI11::CLI11)
 
 add_executable(shardplan-server server/main.cc)
 target_link_libraries(shardplan-server PRIVATE room::server gRPC::grpc++_reflection spdlog::spdlog

@@ -64,6 +64,14 @@ v1::Cluster to_message(const Cluster& cluster) {
   message.set_devices_per_node(cluster.devices_per_node);
   *message.mutable_inside_node() = write_link(cluster.inside_node);
   *message.mutable_between_nodes() = write_link(cluster.between_nodes);
+  message.mutable_host()->set_memory_bytes(cluster.host.memory_bytes);
+  *message.mutable_host()->mutable_link() = write_link(cluster.host.link);
+  if (const ParameterServers& servers = cluster.parameter_servers; servers.count > 0) {
+    v1::ParameterServers& written = *message.mutable_parameter_servers();
+    written.set_count(servers.count);
+    written.set_memory_bytes(servers.memory_bytes);
+    *written.mutable_link() = write_link(servers.link);
+  }
   return message;
 }
 
@@ -73,6 +81,15 @@ Cluster from_message(const v1::Cluster& message) {
                   .devices_per_node = message.devices_per_node(),
                   .inside_node = read_link(message.inside_node()),
                   .between_nodes = read_link(message.between_nodes())};
+  if (message.has_host()) {
+    cluster.host.memory_bytes = message.host().memory_bytes();
+    if (message.host().has_link()) cluster.host.link = read_link(message.host().link());
+  }
+  if (const v1::ParameterServers& servers = message.parameter_servers(); servers.count() != 0) {
+    cluster.parameter_servers = {
+        servers.count(), servers.memory_bytes(),
+        servers.has_link() ? read_link(servers.link()) : cluster.between_nodes};
+  }
   check_cluster(cluster);
   return cluster;
 }

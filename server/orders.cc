@@ -3,11 +3,14 @@
 #include <utility>
 
 #include "base/json.h"
+#include "server/allocating.h"
 #include "server/calibrating.h"
 #include "server/exporting.h"
 #include "server/graph_limits.h"
 #include "server/group_queries.h"
 #include "server/operator_queries.h"
+#include "server/partitioning.h"
+#include "server/placing.h"
 #include "server/planning.h"
 #include "server/rank_views.h"
 #include "server/reshard_queries.h"
@@ -159,6 +162,28 @@ Order order_solve(const Desk& desk) { return solve_order(desk, /*with_progress=*
 
 Order order_solve_with_progress(const Desk& desk) {
   return solve_order(desk, /*with_progress=*/true);
+}
+
+Order order_allocate(const Desk& desk) {
+  auto work = [bytes = desk.request, arrival = desk.arrival](const std::stop_token& stop,
+                                                             const ProgressSink&) mutable {
+    const auto response = answer_allocate(checked<v1::AllocateRequest>(take(bytes)), arrival, stop);
+    return Answer{.response = to_bytes(response), .is_repeatable = !response.out_of_time()};
+  };
+  return {&desk.planning,
+          {digest_of("Allocate", desk.request), size_of(desk.request), std::move(work)}};
+}
+
+Order order_place(const Desk& desk) {
+  return plain_order<v1::PlaceRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_place(request, stop); });
+}
+
+Order order_partition(const Desk& desk) {
+  return plain_order<v1::PartitionRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_partition(request, stop); });
 }
 
 }  // namespace shardplan

@@ -28,5 +28,8 @@ Order order_export(const Desk& desk);
 Order order_calibrate(const Desk& desk);
 Order order_solve(const Desk& desk);
 Order order_solve_with_progress(const Desk& desk);
+Order order_allocate(const Desk& desk);
+Order order_place(const Desk& desk);
+Order order_partition(const Desk& desk);
 
 }  // namespace shardplan

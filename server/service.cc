@@ -32,7 +32,9 @@ using RawService =
             Planner::WithRawCallbackMethod_Operator, Planner::WithRawCallbackMethod_Reshard,
             Planner::WithRawCallbackMethod_Verify, Planner::WithRawCallbackMethod_Export,
             Planner::WithRawCallbackMethod_Calibrate, Planner::WithRawCallbackMethod_Solve,
-            Planner::WithRawCallbackMethod_SolveWithProgress>::Service;
+            Planner::WithRawCallbackMethod_SolveWithProgress,
+            Planner::WithRawCallbackMethod_Allocate, Planner::WithRawCallbackMethod_Place,
+            Planner::WithRawCallbackMethod_Partition>::Service;
 
 // gRPC keeps a request until its call ends, though it never looks at it again. A problem or a graph
 // is too large to keep for each of a thousand waiting callers.
@@ -87,6 +89,15 @@ class PlannerService final : public RawService {
   Stream* SolveWithProgress(Context* context, const Buffer* request) override {
     return stream("SolveWithProgress", order_solve_with_progress, context, request,
                   {v1::SolveUpdate::kProgressFieldNumber, v1::SolveUpdate::kSolutionFieldNumber});
+  }
+  Unary* Allocate(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Allocate", order_allocate, context, request, response);
+  }
+  Unary* Place(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Place", order_place, context, request, response);
+  }
+  Unary* Partition(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Partition", order_partition, context, request, response);
   }
 
  private:

@@ -11,26 +11,13 @@
 #include "planner/solver/contest_file.h"
 #include "planner/solver/solve.h"
 #include "server/sources.h"
+#include "server/time_limit.h"
 #include "server/wire.h"
 
 namespace shardplan {
 namespace {
 
-using SolveClock = std::chrono::steady_clock;
-
-// Thirty years; a longer limit could overflow the clock.
-constexpr double kLongestTimeLimit = 1e9;
-
-SolveClock::time_point deadline_after(SolveClock::time_point arrival, double seconds) {
-  if (std::isnan(seconds) || seconds < 0) {
-    refuse("time_limit_seconds (--time-limit) must be 0 or more, not {}", seconds);
-  }
-  const std::chrono::duration<double> limit(std::min(seconds, kLongestTimeLimit));
-  return arrival + std::chrono::duration_cast<SolveClock::duration>(limit);
-}
-
-solver::Options read_solver_options(const v1::SolveRequest& request,
-                                    SolveClock::time_point arrival) {
+solver::Options read_solver_options(const v1::SolveRequest& request, Instant arrival) {
   solver::Options options{.tolerated_gap = request.tolerated_gap(),
                           .last_resort = true,
                           .seed = request.seed(),
@@ -103,8 +90,7 @@ v1::Solution write_solution(const solver::Solution& solution, const solver::Prob
 
 }  // namespace
 
-v1::Solution answer_solve(v1::SolveRequest request, SolveClock::time_point arrival,
-                          const std::stop_token& stop,
+v1::Solution answer_solve(v1::SolveRequest request, Instant arrival, const std::stop_token& stop,
                           const std::function<void(v1::Solution)>& on_progress) {
   solver::Options options = read_solver_options(request, arrival);
   options.stop = stop;

@@ -194,6 +194,18 @@ v1::ExportResponse Client::export_plan(const v1::ExportRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Export, request);
 }
 
+v1::AllocateResponse Client::allocate(const v1::AllocateRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Allocate, request);
+}
+
+v1::PlaceResponse Client::place(const v1::PlaceRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Place, request);
+}
+
+v1::PartitionResponse Client::partition(const v1::PartitionRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Partition, request);
+}
+
 v1::CalibrateResponse Client::calibrate(const v1::CalibrateRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Calibrate, request);
 }

@@ -7,10 +7,13 @@
 
 #include "clients/cli/commands.h"
 #include "grpc/health/v1/health.pb.h"
+#include "shardplan/v1/allocate.pb.h"
 #include "shardplan/v1/calibrate.pb.h"
 #include "shardplan/v1/export.pb.h"
 #include "shardplan/v1/groups.pb.h"
 #include "shardplan/v1/operator.pb.h"
+#include "shardplan/v1/partition.pb.h"
+#include "shardplan/v1/place.pb.h"
 #include "shardplan/v1/planning.pb.h"
 #include "shardplan/v1/rank_view.pb.h"
 #include "shardplan/v1/reshard.pb.h"
@@ -36,6 +39,9 @@ class Client {
   v1::VerifyResponse verify(const v1::VerifyRequest& request) const;
   v1::ExportResponse export_plan(const v1::ExportRequest& request) const;
   v1::CalibrateResponse calibrate(const v1::CalibrateRequest& request) const;
+  v1::AllocateResponse allocate(const v1::AllocateRequest& request) const;
+  v1::PlaceResponse place(const v1::PlaceRequest& request) const;
+  v1::PartitionResponse partition(const v1::PartitionRequest& request) const;
   grpc::health::v1::HealthCheckResponse health() const;
   // Frees the request's problem once it is sent, unless it may have to be sent again.
   v1::Solution solve(v1::SolveRequest request,

@@ -6,6 +6,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "base/errors.h"
+#include "base/printable.h"
 #include "base/text.h"
 
 namespace shardplan::cli {
@@ -38,6 +39,11 @@ int parse_enum_word(const google::protobuf::EnumDescriptor& type, const std::str
     if (words.back() == lower_case(word)) return type.value(i)->number();
   }
   refuse("{} cannot be {}; {}", flag, in_quotes(word), suggestion(word, words));
+}
+
+void print_warnings(const google::protobuf::RepeatedPtrField<std::string>& warnings) {
+  for (const std::string& warning : warnings)
+    fmt::print(stderr, "shardplan: warning: {}\n", printable(warning));
 }
 
 }  // namespace shardplan::cli

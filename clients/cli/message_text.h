@@ -12,6 +12,9 @@ namespace shardplan::cli {
 // Proto3 JSON with the proto's own names, default values included.
 std::string to_json(const google::protobuf::Message& message);
 
+// To standard error.
+void print_warnings(const google::protobuf::RepeatedPtrField<std::string>& warnings);
+
 // An enum value as people write it: STEP_KIND_ALL_GATHER is "all-gather".
 std::string enum_word(const google::protobuf::EnumDescriptor& type, int number);
 

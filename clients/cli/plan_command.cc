@@ -50,12 +50,6 @@ v1::ModelSource model_source(const PlanOptions& options) {
   return source;
 }
 
-int64_t memory_limit_of(const std::string& text) {
-  const std::optional<int64_t> bytes = parse_bytes(text);
-  if (!bytes) refuse("--memory-limit takes a size such as 70GiB, not {}", in_quotes(text));
-  return *bytes;
-}
-
 v1::Job job_of(const PlanOptions& options) {
   v1::Job job;
   if (options.global_batch) job.set_global_batch(positive(*options.global_batch, "--global-batch"));
@@ -67,7 +61,8 @@ v1::Job job_of(const PlanOptions& options) {
     job.set_attention(parse_choice<v1::AttentionKernel>(*options.attention, "--attention"));
   }
   if (options.precision) job.set_precision(dtype_of(*options.precision));
-  if (options.memory_limit) job.set_memory_limit_bytes(memory_limit_of(*options.memory_limit));
+  if (options.memory_limit)
+    job.set_memory_limit_bytes(size_of_flag(*options.memory_limit, "--memory-limit"));
   if (options.headroom) job.set_headroom(*options.headroom);
   return job;
 }
@@ -136,11 +131,6 @@ v1::Plan search(const Client& client, const v1::PlanRequest& request) {
     line.show(
         fmt::format("searching: {} of {} candidates{}", progress.done(), progress.total(), best));
   });
-}
-
-void print_warnings(const google::protobuf::RepeatedPtrField<std::string>& warnings) {
-  for (const std::string& warning : warnings)
-    fmt::print(stderr, "shardplan: warning: {}\n", printable(warning));
 }
 
 void show_rank(int32_t rank, const CommonOptions& common, const PlanOptions& options) {

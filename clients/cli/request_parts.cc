@@ -1,8 +1,11 @@
 #include "clients/cli/request_parts.h"
 
+#include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <map>
 
+#include "base/errors.h"
 #include "base/printable.h"
 #include "base/text.h"
 #include "clients/cli/files.h"
@@ -33,6 +36,26 @@ std::string dtype_of(const std::string& precision) {
       {"bf16", "bfloat16"}, {"fp16", "float16"}, {"fp32", "float32"}, {"fp64", "float64"}};
   const auto found = short_names.find(lower_case(precision));
   return found == short_names.end() ? printable(precision) : found->second;
+}
+
+int64_t size_of_flag(const std::string& text, std::string_view flag) {
+  const std::optional<int64_t> bytes = parse_bytes(text);
+  if (!bytes) refuse("{} takes a size such as 70GiB, not {}", flag, in_quotes(text));
+  return *bytes;
+}
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+double seconds_left(double limit, std::chrono::steady_clock::time_point start) {
+  // Kept back for starting, printing and exiting; at most a tenth of the limit.
+  constexpr double kClosingSeconds = 0.15;
+  constexpr double kMostClosingShare = 0.1;
+  if (std::isnan(limit) || limit < 0)
+    refuse("--time-limit must be 0 or more seconds, not {}", limit);
+  const double closing = std::min(kClosingSeconds, kMostClosingShare * limit);
+  return std::max(0.0, limit - closing - seconds_since(start));
 }
 
 }  // namespace shardplan::cli

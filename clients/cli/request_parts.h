@@ -1,7 +1,10 @@
 // From flags to the parts that several requests share.
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "shardplan/v1/planning.pb.h"
 
@@ -15,5 +18,13 @@ v1::ClusterSource cluster_source(const std::string& text);
 
 // "bf16" is "bfloat16". Other names are left for the server to judge.
 std::string dtype_of(const std::string& precision);
+
+// A flag's size, such as 70GiB, in bytes.
+int64_t size_of_flag(const std::string& text, std::string_view flag);
+
+double seconds_since(std::chrono::steady_clock::time_point start);
+
+// What --time-limit leaves to the server, of a command that began at `start`.
+double seconds_left(double limit, std::chrono::steady_clock::time_point start);
 
 }  // namespace shardplan::cli

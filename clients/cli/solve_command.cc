@@ -1,7 +1,5 @@
 // shardplan solve.
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 
 #include "base/errors.h"
 #include "clients/cli/client.h"
@@ -15,22 +13,11 @@
 namespace shardplan::cli {
 namespace {
 
-// Kept back from a time limit for starting, printing and exiting; at most a tenth of it.
-constexpr double kClosingSeconds = 0.15;
-constexpr double kMostClosingShare = 0.1;
-
 // A longer list is for -o or --json.
 constexpr int kMostStrategiesShown = 20;
 
-double seconds_since(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
 v1::SolveRequest solve_request(const SolveOptions& options,
                                std::chrono::steady_clock::time_point start) {
-  if (options.time_limit && (std::isnan(*options.time_limit) || *options.time_limit < 0)) {
-    refuse("--time-limit must be 0 or more seconds, not {}", *options.time_limit);
-  }
   v1::SolveRequest request;
   *request.mutable_file() = file_at(options.problem);
   if (options.work) request.set_work_budget(*options.work);
@@ -38,10 +25,7 @@ v1::SolveRequest solve_request(const SolveOptions& options,
   request.set_tolerated_gap(options.gap.value_or(0));
   request.set_seed(options.seed.value_or(0));
   request.set_threads(options.threads.value_or(0));
-  if (const std::optional<double> limit = options.time_limit) {
-    const double closing = std::min(kClosingSeconds, kMostClosingShare * *limit);
-    request.set_time_limit_seconds(std::max(0.0, *limit - closing - seconds_since(start)));
-  }
+  if (options.time_limit) request.set_time_limit_seconds(seconds_left(*options.time_limit, start));
   return request;
 }
 

@@ -16,6 +16,7 @@ struct FigureRange {
 constexpr FigureRange kFlopsRange = {1e6, 1e20, " FLOP/s"};
 constexpr FigureRange kBandwidthRange = {1e5, 1e17, " bytes/s"};
 constexpr FigureRange kMemoryRange = {1, 1e17, " bytes"};
+constexpr FigureRange kHostMemoryRange = {0, 1e17, " bytes"};
 constexpr FigureRange kEfficiencyRange = {0.001, 1, ""};
 constexpr FigureRange kDelayRange = {0, 0.5, " seconds"};
 constexpr FigureRange kShareRange = {0, 1, ""};
@@ -64,6 +65,15 @@ void check_cluster(const Cluster& cluster) {
   check_device(cluster.device);
   check_link("inside_node", cluster.inside_node);
   check_link("between_nodes", cluster.between_nodes);
+  check_figure("host", "memory_bytes", static_cast<double>(cluster.host.memory_bytes),
+               kHostMemoryRange);
+  check_link("host.link", cluster.host.link);
+  const ParameterServers& servers = cluster.parameter_servers;
+  check_figure("parameter_servers", "count", static_cast<double>(servers.count), kCountRange);
+  if (servers.count == 0) return;
+  check_figure("parameter_servers", "memory_bytes", static_cast<double>(servers.memory_bytes),
+               kMemoryRange);
+  check_link("parameter_servers.link", servers.link);
 }
 
 }  // namespace shardplan

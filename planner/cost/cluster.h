@@ -33,6 +33,20 @@ struct Link {
   bool operator==(const Link&) const = default;
 };
 
+// Only embedding tables are placed in the memory of these two.
+struct Host {
+  int64_t memory_bytes = int64_t{1} << 40;  // of each node
+  Link link = {32e9, 0.8, 5e-6};            // to each of its devices
+  bool operator==(const Host&) const = default;
+};
+
+struct ParameterServers {
+  int64_t count = 0;
+  int64_t memory_bytes = 0;  // of each
+  Link link;                 // of each, to the nodes
+  bool operator==(const ParameterServers&) const = default;
+};
+
 // Ranks fill one node before the next.
 struct Cluster {
   Device device;
@@ -40,6 +54,8 @@ struct Cluster {
   int64_t devices_per_node = 1;
   Link inside_node;
   Link between_nodes;
+  Host host;
+  ParameterServers parameter_servers;
   bool operator==(const Cluster&) const = default;
 };
 

@@ -114,6 +114,24 @@ void read_link(const JsonField& file, std::string_view key, Link& link) {
   read_quantity(fields, "latency", kTimeUnits, link.latency);
 }
 
+void read_host(const JsonField& fields, Host& host) {
+  fields.expect_keys(std::vector<std::string>{"memory", "link"});
+  if (const auto memory = fields.find("memory")) {
+    const bool is_none = memory->is_text() && parse_bytes(memory->text()) == 0;
+    host.memory_bytes = is_none ? 0 : memory_size(*memory);
+  }
+  read_link(fields, "link", host.link);
+}
+
+// A server's link is like a device's between nodes, unless it is given.
+ParameterServers read_servers(const JsonField& fields, const Link& network) {
+  fields.expect_keys(std::vector<std::string>{"count", "memory", "link"});
+  const int64_t count = fields.at("count").integer(0, INT32_MAX);
+  ParameterServers servers = {count, memory_size(fields.at("memory")), network};
+  read_link(fields, "link", servers.link);
+  return count > 0 ? servers : ParameterServers();
+}
+
 // `device` is a preset's name, or an object of figures that may name one.
 Cluster device_with_preset_links(const JsonField& device) {
   if (device.is_text()) return find_preset(device.text());
@@ -132,7 +150,8 @@ Cluster parse_cluster_file(std::string_view json, std::vector<std::string>* warn
     version->reject(fmt::format("{} for this release of shardplan", kClusterFormatVersion));
   }
   file.expect_keys(std::vector<std::string>{"format_version", "device", "nodes", "devices_per_node",
-                                            "inside_node", "between_nodes"});
+                                            "inside_node", "between_nodes", "host",
+                                            "parameter_servers"});
   Cluster cluster = device_with_preset_links(file.at("device"));
   cluster.nodes = file.at("nodes").integer(1, kMaxDevices);
   cluster.devices_per_node = file.at("devices_per_node").integer(1, kMaxDevices);
@@ -141,6 +160,10 @@ Cluster parse_cluster_file(std::string_view json, std::vector<std::string>* warn
     cluster.between_nodes.bandwidth = cluster.inside_node.bandwidth;  // nothing crosses it
   }
   read_link(file, "between_nodes", cluster.between_nodes);
+  if (const auto host = file.find("host")) read_host(*host, cluster.host);
+  if (const auto servers = file.find("parameter_servers")) {
+    cluster.parameter_servers = read_servers(*servers, cluster.between_nodes);
+  }
   check_cluster(cluster);
   if (warnings != nullptr) file.warn_of_extra_keys(*warnings);
   return cluster;

@@ -8,6 +8,9 @@ namespace {
 
 std::string flops_text(double flops) { return fmt::format("{:g} TFLOP/s", flops / 1e12); }
 std::string bandwidth_text(double bytes) { return fmt::format("{:g} GB/s", bytes / 1e9); }
+std::string memory_text(int64_t bytes) {
+  return fmt::format("{} GiB", static_cast<double>(bytes) / 0x1p30);
+}
 std::string delay_text(double seconds) { return fmt::format("{:g} us", seconds * 1e6); }
 nlohmann::ordered_json share_number(double share) {
   return nlohmann::ordered_json::parse(fmt::format("{:g}", share));
@@ -22,7 +25,7 @@ nlohmann::ordered_json device_fields(const Device& device) {
           {"vendor_attention_efficiency", share_number(device.vendor_attention_efficiency)},
           {"cores", device.cores},
           {"tile", device.tile},
-          {"memory", fmt::format("{} GiB", static_cast<double>(device.memory_bytes) / 0x1p30)},
+          {"memory", memory_text(device.memory_bytes)},
           {"memory_bandwidth", bandwidth_text(device.memory_bandwidth)},
           {"memory_efficiency", share_number(device.memory_efficiency)},
           {"launch", delay_text(device.launch_seconds)},
@@ -38,12 +41,19 @@ nlohmann::ordered_json link_fields(const Link& link) {
 }  // namespace
 
 std::string cluster_file_text(const Cluster& cluster) {
-  const nlohmann::ordered_json file = {{"format_version", kClusterFormatVersion},
-                                       {"nodes", cluster.nodes},
-                                       {"devices_per_node", cluster.devices_per_node},
-                                       {"device", device_fields(cluster.device)},
-                                       {"inside_node", link_fields(cluster.inside_node)},
-                                       {"between_nodes", link_fields(cluster.between_nodes)}};
+  nlohmann::ordered_json file = {{"format_version", kClusterFormatVersion},
+                                 {"nodes", cluster.nodes},
+                                 {"devices_per_node", cluster.devices_per_node},
+                                 {"device", device_fields(cluster.device)},
+                                 {"inside_node", link_fields(cluster.inside_node)},
+                                 {"between_nodes", link_fields(cluster.between_nodes)}};
+  file["host"] = {{"memory", memory_text(cluster.host.memory_bytes)},
+                  {"link", link_fields(cluster.host.link)}};
+  if (const ParameterServers& servers = cluster.parameter_servers; servers.count > 0) {
+    file["parameter_servers"] = {{"count", servers.count},
+                                 {"memory", memory_text(servers.memory_bytes)},
+                                 {"link", link_fields(servers.link)}};
+  }
   return file.dump(2) + "\n";
 }
 

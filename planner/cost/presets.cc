@@ -16,6 +16,8 @@ namespace {
 // Where no driver's report is published: 99% of the nominal size, as on A100 and H100.
 constexpr int64_t reported_memory(int64_t nominal_gib) { return (nominal_gib << 30) / 100 * 99; }
 
+constexpr double kPcie5Bandwidth = 64e9;  // x16
+
 constexpr Link network_link(double gbps) {
   return {.bandwidth = gbps * 1e9 / 8, .efficiency = 0.75, .latency = 10e-6};
 }
@@ -36,6 +38,7 @@ struct DataSheet {
   double memory_bandwidth = 0;
   Link inside = {0, 0.8, 2.5e-6};
   Link between = network_link(0);
+  double host_bandwidth = 32e9;  // PCIe 4.0 x16
 };
 
 Cluster single_device(DataSheet sheet) {
@@ -53,7 +56,8 @@ Cluster single_device(DataSheet sheet) {
                      .tile = sheet.tile,
                      .issue_seconds = sheet.issue_seconds},
           .inside_node = sheet.inside,
-          .between_nodes = sheet.between};
+          .between_nodes = sheet.between,
+          .host = {.link = {sheet.host_bandwidth, Host().link.efficiency, Host().link.latency}}};
 }
 
 DataSheet ampere(std::string name, int64_t memory, double memory_bandwidth) {
@@ -79,7 +83,8 @@ DataSheet hopper(std::string name, int64_t memory, double memory_bandwidth) {
           .memory = memory,
           .memory_bandwidth = memory_bandwidth,
           .inside = {450e9, 0.8, 1e-6},
-          .between = network_link(400)};
+          .between = network_link(400),
+          .host_bandwidth = kPcie5Bandwidth};
 }
 
 std::vector<DataSheet> data_sheets() {
@@ -97,7 +102,8 @@ std::vector<DataSheet> data_sheets() {
        .memory = reported_memory(180),
        .memory_bandwidth = 7.7e12,
        .inside = {900e9, 0.76, 1e-6},
-       .between = network_link(400)},
+       .between = network_link(400),
+       .host_bandwidth = kPcie5Bandwidth},
       {.name = "mi300x",
        .flops = 1307e12,
        .matmul_efficiency = 0.44,
@@ -107,7 +113,8 @@ std::vector<DataSheet> data_sheets() {
        .memory = reported_memory(192),
        .memory_bandwidth = 5.3e12,
        .inside = {448e9, 0.7, 2.5e-6},
-       .between = network_link(400)},
+       .between = network_link(400),
+       .host_bandwidth = kPcie5Bandwidth},
       {.name = "ascend-910b",
        .flops = 320e12,
        .float32_share = 0.25,
