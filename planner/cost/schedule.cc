@@ -5,16 +5,44 @@
 #include <vector>
 
 namespace shardplan {
+namespace {
 
-// An interleaved device takes its stages in turn, for `positions` micro-batches each. The number of
-// forwards before its first backward is that of Narayanan et al. 2021.
-int64_t in_flight(const Schedule& schedule, int64_t stage) {
+// Before a device's first backward. Interleaved, it is the number of Narayanan et al. 2021.
+int64_t leading_forwards(const Schedule& schedule, int64_t position) {
   const auto [positions, virtual_stages, micro_batches] = schedule;
-  const int64_t downstream = positions - 1 - (stage % positions);
-  if (virtual_stages == 1) return std::min(micro_batches, downstream + 1);
-  const int64_t round = positions * virtual_stages;
-  const int64_t forwards =
-      std::min(micro_batches * virtual_stages, (2 * downstream) + round - positions + 1);
+  const int64_t downstream = positions - 1 - position;
+  const int64_t ahead =
+      virtual_stages == 1 ? downstream : (2 * downstream) + (positions * (virtual_stages - 1));
+  return std::min(micro_batches * virtual_stages, ahead + 1);
+}
+
+}  // namespace
+
+int64_t turn_count(const Schedule& schedule) {
+  return 2 * schedule.micro_batches * schedule.virtual_stages;
+}
+
+// After the leading forwards, backwards and forwards alternate until the forwards run out. An
+// interleaved device takes its stages in turn, for `positions` micro-batches each.
+Turn turn_at(const Schedule& schedule, int64_t position, int64_t index) {
+  const auto [positions, virtual_stages, micro_batches] = schedule;
+  const int64_t forwards = micro_batches * virtual_stages;
+  const int64_t leading = leading_forwards(schedule, position);
+  const int64_t forwards_before =
+      index < leading ? index : std::min(forwards, (index + leading) / 2);
+  const bool is_forward =
+      forwards_before < forwards && (index < leading || (index - leading) % 2 == 1);
+  const int64_t nth = is_forward ? forwards_before : index - forwards_before;
+  const int64_t chunk = nth / positions % virtual_stages;
+  return {.stage = position + (positions * (is_forward ? chunk : virtual_stages - 1 - chunk)),
+          .micro_batch = (nth / (positions * virtual_stages) * positions) + (nth % positions),
+          .is_forward = is_forward};
+}
+
+int64_t in_flight(const Schedule& schedule, int64_t stage) {
+  const int64_t positions = schedule.positions;
+  const int64_t forwards = leading_forwards(schedule, stage % positions);
+  const int64_t round = positions * schedule.virtual_stages;
   const int64_t turn_begins = stage - (stage % positions);
   return ((forwards / round) * positions) +
          std::clamp<int64_t>((forwards % round) - turn_begins, 0, positions);

@@ -13,6 +13,17 @@ struct Schedule {
   int64_t micro_batches = 1;
 };
 
+// One stage's forward or backward on one micro-batch.
+struct Turn {
+  int64_t stage = 0;
+  int64_t micro_batch = 0;
+  bool is_forward = true;
+};
+
+// The turns that the device at a position takes, in order.
+int64_t turn_count(const Schedule& schedule);
+Turn turn_at(const Schedule& schedule, int64_t position, int64_t index);
+
 // For how many micro-batches a stage holds activations when its device holds the most.
 int64_t in_flight(const Schedule& schedule, int64_t stage);
 

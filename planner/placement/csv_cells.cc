@@ -33,12 +33,14 @@ std::optional<std::string> ungrouped(std::string_view text, std::string_view mar
   return is_digits(digits) ? std::optional(digits) : std::nullopt;
 }
 
-// The text as C reads numbers, taking `decimal_mark` for one and any other mark to group digits.
+// The text as C reads numbers, taking `decimal_mark` for one and any other mark to group digits;
+// empty if it has a point that does neither.
 std::string in_c_locale(std::string_view text, char decimal_mark) {
   const size_t mark = std::min(text.find(decimal_mark), text.size());
   std::string whole(text.substr(0, mark));
   whole = ungrouped(whole, decimal_mark == '.' ? "," : ".").value_or(whole);
   for (const std::string_view other : kGroupMarks) whole = ungrouped(whole, other).value_or(whole);
+  if (whole.find('.') != std::string::npos) return "";
   return mark == text.size() ? whole : whole + "." + std::string(text.substr(mark + 1));
 }
 
