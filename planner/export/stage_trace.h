@@ -46,6 +46,11 @@ class StageTrace {
     BufferId buffer = kNoBuffer;
   };
 
+  static BufferId buffer_of(const Buffers& buffers, TensorId id) {
+    const auto found = buffers.find(id);
+    return found == buffers.end() ? kNoBuffer : found->second;
+  }
+
   const Tensor& tensor(TensorId id) const { return rank_.plan.graph.tensors[id]; }
   bool is_parameter(TensorId id) const { return tensor(id).kind == TensorKind::kParameter; }
   BufferId write(TensorId id, const Layout& layout, std::string_view what = "");

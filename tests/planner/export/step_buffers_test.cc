@@ -96,7 +96,10 @@ TEST_CASE("the fullest rank's live bytes are at most the plan's estimate, and ne
     most = std::max(most, most_live_bytes(step_buffers(plan, rank)));
   const MemoryBreakdown& memory = plan.estimate.memory;
   CHECK(most <= total(memory));
-  CHECK(most >= total(memory) - memory.gathered_weights - memory.workspace);
+  // It also lets one virtual stage peak while the last holds its logits, which the schedule never
+  // does.
+  const int64_t idle_logits = plan.degrees.virtual_stages > 1 ? memory.logits : 0;
+  CHECK(most >= total(memory) - memory.gathered_weights - memory.workspace - idle_logits);
   CHECK(most == Approx(total(memory)).epsilon(0.1));
 }
 
