@@ -27,7 +27,36 @@ void add_partition(CLI::App& app, CommonOptions& common) {
   CLI::App& command =
       add_command(app, "partition", "Split a graph's vertices over devices", common);
   const auto options = std::make_shared<PartitionOptions>();
-  command.add_option("GRAPH", options->file, "A file, or -")->type_name("")->required();
+  command
+      .add_option("GRAPH", options->file, "An edge list or a METIS file, plain or gzipped; or -")
+      ->type_name("")
+      ->required();
+  const Section general{command, "Options"};
+  general.add("--parts", "K", options->parts, "How many parts")->required();
+  general.add("--imbalance", "FRACTION", options->imbalance,
+              "Of in-edges over the mean (0.03); if given, it is kept or the command fails");
+  command.add_flag("--contiguous", options->contiguous, "Make each part one range of ids");
+  general.add("-o,--output", "FILE", options->output, "Save each vertex's part, as CSV");
+  const Section file{command, "File"};
+  file.add("--format", "NAME", options->format, "edges or metis; by default told from the file");
+  CLI::Option* const undirected =
+      command.add_flag("--undirected", options->undirected, "Each row is an edge both ways");
+  undirected->group(file.heading);
+  command.add_flag("--reversed", options->reversed, "Each row has its target first")
+      ->group(file.heading)
+      ->excludes(undirected);
+  const Section devices{command, "Cluster"};
+  CLI::Option* const cluster = devices.add("--cluster", "CLUSTER", options->cluster,
+                                           "Group the parts by node, and time an exchange");
+  devices.add("--inter-node-gbps", "N", options->inter_node_gbps, "Per device")->needs(cluster);
+  devices.add("--value-bytes", "N", options->value_bytes, "The size of a vertex's value (4)");
+  const Section search{command, "Search"};
+  search.add("--effort", "FACTOR", options->effort, "Scale its work (1)");
+  search.add("--seed", "N", options->seed, "Of its random choices (0)");
+  search.add("--threads", "N", options->threads, "Run on N threads; the answer is the same");
+  command.footer(R"(Examples:
+  shardplan partition roads.txt --parts 4 --undirected
+  shardplan partition mesh.graph --parts 16 --cluster h100:2x8 --value-bytes 512 --json)");
   command.callback([&common, options] { run_partition(common, *options); });
 }
 
