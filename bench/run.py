@@ -8,12 +8,13 @@ from pathlib import Path
 
 from contest import bench_contest
 from highs import bench_highs
+from partition_bench import bench_partition
 from report import Report
 from shardplan import ShardplanError
 
 NATIVE_PARTS = ("planning", "scale", "cancel", "reshard", "service", "speedups")
 SCRIPTS = {"torch": "torch_step.py", "jax": "jax_collectives.py", "predictions": "predictions.py"}
-PARTS = (*NATIVE_PARTS, "contest", "highs", *SCRIPTS)
+PARTS = (*NATIVE_PARTS, "contest", "highs", "partition", *SCRIPTS)
 GROUPS = {"solver": ("speedups", "contest", "highs")}
 
 
@@ -44,6 +45,8 @@ def run_part(part: str, arguments: argparse.Namespace) -> int:
     try:
         if part == "contest":
             bench_contest(report, arguments.data, arguments.records, arguments.time_limit)
+        elif part == "partition":
+            bench_partition(report, arguments.data)
         else:
             bench_highs(report, arguments.time_limit, arguments.highs_time_limit)
     except (OSError, ValueError, ShardplanError, subprocess.CalledProcessError) as error:

@@ -27,6 +27,7 @@ Target model_file_target();
 Target cluster_target();
 Target saved_plan_target();
 Target problem_file_target();
+Target edge_file_target();
 Target notation_target();
 
 // Throws std::logic_error unless it holds.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Self, TypeVar, Unpack
+from typing import Literal, Self, TypeVar, Unpack
 
 from google.protobuf.message import Message
 
@@ -36,6 +36,7 @@ from shardplan.v1.groups_pb2 import (
     GroupsResponse,
 )
 from shardplan.v1.operator_pb2 import OperatorRequest, OperatorResponse
+from shardplan.v1.partition_pb2 import EdgeList, PartitionRequest, PartitionResponse
 from shardplan.v1.plan_pb2 import Plan
 from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
 from shardplan.v1.rank_view_pb2 import RankView, ViewPlanRequest
@@ -207,6 +208,38 @@ class Client:
 
     def reshard(self, request: ReshardRequest) -> ReshardResponse:
         return self._call("Reshard", request, ReshardResponse)
+
+    def partition(
+        self,
+        graph: AnyPath | EdgeList,
+        parts: int,
+        *,
+        format: Literal["edges", "metis"] | None = None,
+        direction: Literal["reversed", "undirected"] | None = None,
+        imbalance: float | None = None,
+        contiguous: bool = False,
+        cluster: AnyPath | Cluster | None = None,
+        value_bytes: int | None = None,
+        effort: float | None = None,
+        seed: int = 0,
+        threads: int = 0,
+    ) -> PartitionResponse:
+        """Each part's vertices, with the lists that it sends and receives."""
+        request = PartitionRequest(
+            file=None if isinstance(graph, EdgeList) else read_file(graph),
+            edges=graph if isinstance(graph, EdgeList) else None,
+            parts=parts,
+            format=format and f"EDGE_FORMAT_{format.upper()}",
+            direction=direction and f"EDGE_DIRECTION_{direction.upper()}",
+            imbalance=imbalance,
+            contiguous=contiguous,
+            cluster=None if cluster is None else cluster_source(cluster),
+            value_bytes=value_bytes,
+            effort=effort,
+            seed=seed,
+            threads=threads,
+        )
+        return self._call("Partition", request, PartitionResponse)
 
     def _call(self, method: str, request: Message, response: type[Response]) -> Response:
         call = self._connection.channel.unary_unary(
