@@ -9,7 +9,6 @@ namespace {
 // Only a sample of a node's nets and of their pins is rated, so that hubs cost no more than others.
 constexpr int kMostNetsRated = 32;
 constexpr int kMostPinsRated = 12;
-constexpr int kNodesPerBlock = 4096;
 
 class Merger {
  public:
@@ -21,17 +20,11 @@ class Merger {
     }
   }
 
-  // Random within blocks, whose nodes and nets lie together in memory.
   Clustering run() {
     int left = graph_.node_count();
-    for (const int block : effort_.order((left + kNodesPerBlock - 1) / kNodesPerBlock)) {
-      effort_.check_stop();
-      const int first = block * kNodesPerBlock;
-      for (const int offset :
-           effort_.order(std::min(kNodesPerBlock, graph_.node_count() - first))) {
-        if (left > rules_.fewest && merge(first + offset)) --left;
-      }
-    }
+    effort_.in_rough_order(left, [&](int node) {
+      if (left > rules_.fewest && merge(node)) --left;
+    });
     Clustering clustering{.cluster_of = std::vector<int>(nodes_.size())};
     std::vector<int>& cluster_of = clustering.cluster_of;
     for (int node = 0; node < graph_.node_count(); ++node) {

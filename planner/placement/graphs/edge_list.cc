@@ -141,7 +141,7 @@ GraphFile read_edge_list(std::string_view text, bool may_be_ragged, const std::s
   size_t widest = 0;
   while (const std::optional<std::string_view> line = lines.next()) {
     split_cells(*line, columns.are_named, cells);
-    if (cells.empty() || cells.front().starts_with('#')) continue;
+    if (cells.empty() || is_comment(cells.front())) continue;
     file.edges.sources.push_back(id_in(cells, columns.source, "source", lines.number()));
     file.edges.targets.push_back(id_in(cells, columns.target, "target", lines.number()));
     if (first_width == 0) first_width = cells.size();

@@ -1,6 +1,7 @@
 // What each piece of the search carries: its random numbers and its count of work.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <stop_token>
@@ -38,6 +39,17 @@ class Effort {
     std::iota(values.begin(), values.end(), 0);
     shuffle(values);
     return values;
+  }
+
+  // Visits 0 to count - 1, at random but block by block, since a block lies together in memory.
+  template <typename Visit>
+  void in_rough_order(int count, const Visit& visit) {
+    constexpr int kBlock = 4096;
+    for (const int block : order((count + kBlock - 1) / kBlock)) {
+      check_stop();
+      const int first = block * kBlock;
+      for (const int offset : order(std::min(kBlock, count - first))) visit(first + offset);
+    }
   }
 
  private:

@@ -14,7 +14,15 @@ namespace shardplan::graphs {
 
 inline bool is_blank(char one) { return one == ' ' || one == '\t'; }
 
-// The lines that are not comments, which begin with # or %. Any line end will do.
+// What a spreadsheet writes for a failed formula is a bad cell, and no comment.
+inline bool is_comment(std::string_view text) {
+  if (text.starts_with('%')) return true;
+  if (!text.starts_with('#')) return false;
+  const auto errors = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"};
+  return std::ranges::none_of(errors, [&](const char* error) { return text.starts_with(error); });
+}
+
+// The lines that are not comments. Any line end will do.
 class Lines {
  public:
   Lines(std::string_view text, std::stop_token stop) : rest_(text), stop_(std::move(stop)) {}
@@ -32,7 +40,7 @@ class Lines {
       rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<size_t>(1, rest_.size()));
       ++number_;
       const auto* first = std::ranges::find_if_not(line, is_blank);
-      if (first == line.end() || (*first != '#' && *first != '%')) return line;
+      if (!is_comment({first, line.end()})) return line;
     }
     return std::nullopt;
   }

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "planner/placement/graphs/coarsening.h"
+#include "planner/placement/graphs/communities.h"
 #include "planner/placement/graphs/metis_start.h"
 
 namespace shardplan::graphs {
 namespace {
 
-// Above this, a level may shrink by more, which saves levels and the memory that they take.
-constexpr int64_t kManyPins = 500'000;
+// Above this, a level is coarsened into communities, which saves levels and their memory.
+constexpr int64_t kManyPins = 200'000;
 constexpr int kMostLevels = 32;
 
 struct Descent {
@@ -22,10 +22,8 @@ struct Descent {
   Candidate run(const Hypergraph& graph, const std::vector<int>& labels, int level = 0) const {
     const int count = graph.node_count();
     if (count <= rules.fewest || level == kMostLevels) return coarsest(graph, labels);
-    MergeRules here = rules;
-    here.fewest = std::max(rules.fewest, count / (graph.pin_count() > kManyPins ? 8 : 3));
-    const Clustering clustering = cluster_nodes(graph, labels, here, effort);
-    if (clustering.count > count - (count / 8) - 1) return coarsest(graph, labels);
+    const Clustering clustering = clusters(graph, labels);
+    if (!shrinks(clustering)) return coarsest(graph, labels);
 
     std::vector<int> coarse_labels(clustering.count);
     for (int node = 0; node < count; ++node) {
@@ -36,6 +34,20 @@ struct Descent {
     Owners owners = clustering.cluster_of;
     for (int& owner : owners) owner = coarse.owners[owner];
     return refined(graph, balance, std::move(owners), effort);
+  }
+
+  static bool shrinks(const Clustering& clustering) {
+    return int64_t{8} * clustering.count < 7 * std::ssize(clustering.cluster_of);
+  }
+
+  Clustering clusters(const Hypergraph& graph, const std::vector<int>& labels) const {
+    if (graph.pin_count() > kManyPins) {
+      Clustering communities = communities_of(graph, labels, rules.heaviest, effort);
+      if (shrinks(communities)) return communities;
+    }
+    MergeRules here = rules;
+    here.fewest = std::max(rules.fewest, graph.node_count() / 3);
+    return cluster_nodes(graph, labels, here, effort);
   }
 
   Candidate coarsest(const Hypergraph& graph, Owners labels) const {

@@ -86,6 +86,7 @@ TEST_CASE("a bad graph file is refused with its line and its cause") {
       {"-", "1 2\n-3 4\n", "line 2: the source must"},
       {"-", "1 2\n3 4.5\n", "line 2: the target must"},
       {"-", "1 18446744073709551616\n", "line 1: the target must"},
+      {"-", "1 2\n#REF! 4\n", "line 2: the source must"},
       {"-", "1,,3\n", "line 1: the target is missing"},
       {"-", "1,234;5\n", "line 1: the source must"},
       {"-", ",a,b\n0,1,2\n", "line 1: the first column has no name"},
