@@ -172,6 +172,25 @@ TEST_CASE("a grid is cut no worse than into squares, the same on any number of t
   CHECK(alone.parts == shared.parts);
 }
 
+TEST_CASE("one descent finds the communities planted in a large graph") {
+  constexpr int kVertices = 24'000;
+  constexpr int kCommunities = 80;
+  Effort dice(1, {});
+  Edges edges;
+  OwnerById planted;
+  for (int source = 0; source < kVertices; ++source) {
+    planted[source] = source % 4;
+    for (int edge = 0; edge < 10; ++edge) {
+      const int near =
+          (dice.below(kVertices / kCommunities) * kCommunities) + (source % kCommunities);
+      add_edge(edges, source, dice.below(20) == 0 ? dice.below(kVertices) : near);
+    }
+  }
+  const Partition result = partition(make_digraph(edges), {.parts = 4, .search = {.effort = 0}});
+  CHECK(result.is_balanced);
+  CHECK(result.volume <= std::ssize(deliveries_needed(edges, planted)));
+}
+
 TEST_CASE("small components are not cut") {
   Edges edges;
   for (VertexId vertex = 0; vertex < 3000; ++vertex) add_edge(edges, vertex, vertex / 5 * 5);
