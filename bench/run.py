@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from allocate_bench import bench_allocate
 from contest import bench_contest
 from highs import bench_highs
 from partition_bench import bench_partition
@@ -14,7 +15,7 @@ from shardplan import ShardplanError
 
 NATIVE_PARTS = ("planning", "scale", "cancel", "reshard", "service", "speedups")
 SCRIPTS = {"torch": "torch_step.py", "jax": "jax_collectives.py", "predictions": "predictions.py"}
-PARTS = (*NATIVE_PARTS, "contest", "highs", "partition", *SCRIPTS)
+PARTS = (*NATIVE_PARTS, "contest", "highs", "allocate", "partition", *SCRIPTS)
 GROUPS = {"solver": ("speedups", "contest", "highs")}
 
 
@@ -45,6 +46,8 @@ def run_part(part: str, arguments: argparse.Namespace) -> int:
     try:
         if part == "contest":
             bench_contest(report, arguments.data, arguments.records, arguments.time_limit)
+        elif part == "allocate":
+            bench_allocate(report, arguments.data)
         elif part == "partition":
             bench_partition(report, arguments.data)
         else:

@@ -1,26 +1,15 @@
 #include "server/exporting.h"
 
-#include <fmt/ranges.h>
-
 #include "base/within.h"
 #include "planner/export/export.h"
-#include "planner/verify/validate.h"
 #include "server/enums.h"
 #include "server/plan_file.h"
-#include "server/plan_messages.h"
 #include "server/sources.h"
 #include "server/strategy_file/encoding.h"
 #include "server/wire.h"
 
 namespace shardplan {
 namespace {
-
-Plan valid_plan(const v1::Plan& message, const std::stop_token& stop) {
-  Plan plan = from_message(message);
-  const std::vector<std::string> faults = plan_faults(plan, stop);
-  if (!faults.empty()) refuse("this is not a valid plan:\n  {}", fmt::join(faults, "\n  "));
-  return plan;
-}
 
 Plan plan_to_export(const v1::ExportRequest& request, const std::stop_token& stop,
                     std::vector<std::string>& notes) {

@@ -2,9 +2,13 @@
 
 #include <limits>
 
+#include <fmt/ranges.h>
+
 #include "base/errors.h"
+#include "planner/verify/validate.h"
 #include "server/graph_messages.h"
 #include "server/json_messages.h"
+#include "server/plan_messages.h"
 
 namespace shardplan {
 
@@ -20,6 +24,13 @@ v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop
   read_message(json, message, stop);
   json.warn_of_extra_keys(notes);
   return message;
+}
+
+Plan valid_plan(const v1::Plan& message, const std::stop_token& stop) {
+  Plan plan = from_message(message);
+  const std::vector<std::string> faults = plan_faults(plan, stop);
+  if (!faults.empty()) refuse("this is not a valid plan:\n  {}", fmt::join(faults, "\n  "));
+  return plan;
 }
 
 }  // namespace shardplan

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/plan/plan.h"
 #include "shardplan/v1/plan.pb.h"
 
 namespace shardplan {
@@ -13,5 +14,8 @@ namespace shardplan {
 // ignores. Whether the plan is right is not checked.
 v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop,
                          std::vector<std::string>& notes);
+
+// Throws BadInput, listing the faults, unless the validator accepts the plan.
+Plan valid_plan(const v1::Plan& message, const std::stop_token& stop);
 
 }  // namespace shardplan

@@ -7,6 +7,14 @@ namespace shardplan::cli {
 
 struct AllocateOptions {
   std::string file;
+  std::optional<int64_t> rank;
+  std::optional<std::string> capacity;
+  std::optional<std::string> alignment;
+  std::optional<double> time_limit;
+  std::optional<int64_t> work;
+  std::optional<uint64_t> seed;
+  std::optional<int> threads;
+  std::optional<std::string> output;
 };
 
 void run_allocate(const CommonOptions& common, const AllocateOptions& options);

@@ -12,7 +12,26 @@ namespace {
 void add_allocate(CLI::App& app, CommonOptions& common) {
   CLI::App& command = add_command(app, "allocate", "Give buffers offsets in one arena", common);
   const auto options = std::make_shared<AllocateOptions>();
-  command.add_option("BUFFERS", options->file, "A file, or -")->type_name("")->required();
+  command
+      .add_option("BUFFERS", options->file,
+                  "Buffers as CSV (id,lower,upper,size), a saved plan, or -")
+      ->type_name("")
+      ->required();
+  const Section layout{command, "Layout"};
+  layout.add("--capacity", "SIZE", options->capacity,
+             "Fit in this, and stop there (else minimise)");
+  layout.add("--alignment", "SIZE", options->alignment, "Of every offset (1)");
+  layout.add("--rank", "N", options->rank, "For a plan: whose training step to lay out (0)");
+  layout.add("-o,--output", "FILE", options->output, "Save the buffers and their offsets as CSV");
+  const Section search{command, "Search"};
+  search.add("--time-limit", "SECONDS", options->time_limit, "For the whole command");
+  search.add("--work", "N", options->work, "A budget in steps of about a nanosecond (2 x 10^9)");
+  search.add("--seed", "N", options->seed, "Of the search's random choices (0)");
+  search.add("--threads", "N", options->threads, "The most to use; the search needs only one");
+  command.footer(
+      "Examples:\n"
+      "  shardplan allocate examples/buffers.csv --capacity 16KiB -o offsets.csv\n"
+      "  shardplan allocate plan.json --rank 3 --alignment 512");
   command.callback([&common, options] { run_allocate(common, *options); });
 }
 

@@ -19,8 +19,8 @@ namespace {
 Target target_named(std::string_view name) {
   std::vector<std::string> names;
   for (const Target& target :
-       {plan_request_target(), model_file_target(), cluster_target(), saved_plan_target(),
-        problem_file_target(), edge_file_target(), notation_target()}) {
+       {plan_request_target(), model_file_target(), cluster_target(), buffer_file_target(),
+        saved_plan_target(), problem_file_target(), edge_file_target(), notation_target()}) {
     if (target.name == name) return target;
     names.emplace_back(target.name);
   }

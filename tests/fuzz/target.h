@@ -25,6 +25,7 @@ struct Target {
 Target plan_request_target();
 Target model_file_target();
 Target cluster_target();
+Target buffer_file_target();
 Target saved_plan_target();
 Target problem_file_target();
 Target edge_file_target();

@@ -1,5 +1,6 @@
 """A method for each call of the planner."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, Self, TypeVar, Unpack
@@ -19,6 +20,7 @@ from shardplan.plan_request import (
 )
 from shardplan.solution import Solution
 from shardplan.v1 import solve_pb2
+from shardplan.v1.allocate_pb2 import AllocateRequest, AllocateResponse, Buffer, BufferProblem
 from shardplan.v1.calibrate_pb2 import (
     CalibrateRequest,
     CalibrateResponse,
@@ -144,6 +146,43 @@ class Client:
         response = self._call("Export", request, ExportResponse)
         if output is not None:
             Path(output).write_bytes(response.binary or response.text.encode())
+        return response
+
+    def allocate(
+        self,
+        source: AnyPath | Plan | Iterable[Buffer],
+        output: AnyPath | None = None,
+        *,
+        rank: int | None = None,
+        capacity: int | None = None,
+        alignment: int | None = None,
+        time_limit: float | None = None,
+        work: int | None = None,
+        seed: int = 0,
+    ) -> AllocateResponse:
+        """Offsets for buffers, a CSV file of them, or one rank's step of a plan or a saved one.
+
+        They are also written to `output`, as CSV, if that is given. Raises NoSolutionError, saying
+        by how much, if no layout within `capacity` bytes is found.
+        """
+        request = AllocateRequest(
+            rank=rank,
+            capacity=capacity,
+            alignment=alignment,
+            time_limit_seconds=time_limit,
+            work_budget=work,
+            seed=seed,
+            with_csv=output is not None,
+        )
+        if isinstance(source, Plan):
+            request.plan.CopyFrom(source)
+        elif isinstance(source, str | os.PathLike):
+            request.file.CopyFrom(read_file(source))
+        else:
+            request.problem.CopyFrom(BufferProblem(buffers=source))
+        response = self._call("Allocate", request, AllocateResponse)
+        if output is not None:
+            Path(output).write_bytes(response.csv.encode())
         return response
 
     def calibrate(

@@ -8,7 +8,7 @@
 
 namespace shardplan {
 
-constexpr int kMostBuffers = 2'000'000;  // a gap counts as one more
+constexpr int kMostBuffers = 2'000'000;                 // a gap counts as one more
 constexpr int64_t kMostBufferBytes = int64_t{1} << 53;  // of each buffer, and of all together
 constexpr int64_t kLatestBufferTime = int64_t{1} << 62;
 constexpr int64_t kMostBufferAlignment = int64_t{1} << 30;
@@ -57,8 +57,14 @@ struct BufferProblem {
 // Throws BadInput if the buffer makes no sense, whatever the others are.
 void check_buffer(const Buffer& buffer);
 
+// Likewise if it is an alias that does not lie within its base.
+void check_alias(const BufferProblem& problem, const Buffer& buffer);
+
 // Likewise for all of them, their links and the limits above.
 void check_buffers(const BufferProblem& problem);
+
+// For each buffer, the one at the end of its chain of aliases. Throws BadInput for a circle.
+std::vector<int> alias_roots(const BufferProblem& problem);
 
 // For each buffer, whether it is no alias and follows no other.
 std::vector<bool> leading_buffers(const BufferProblem& problem);
