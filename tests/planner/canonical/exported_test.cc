@@ -8,9 +8,9 @@
 namespace shardplan {
 namespace {
 
-std::string kinds_once_fused(const Graph& graph) {
-  const Graph fused = canonical_of_export(graph);
-  CHECK(checked_canonical(fused, graph) == fused);
+std::string kinds_once_fused(const Graph& exported) {
+  const Graph fused = canonical_of_export(exported);
+  CHECK(checked_canonical(fused, exported) == fused);
   return kinds_of(fused);
 }
 
