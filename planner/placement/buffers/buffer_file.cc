@@ -71,8 +71,9 @@ std::vector<BufferGap> read_gaps(std::string_view cell, int64_t past_end) {
 bool read_is_variable(const CsvRow& row) {
   if (!row.has("variable")) return false;
   const std::string word = lower_case(row.text("variable"));
-  if (word == "1" || word == "true" || word == "yes") return true;
-  if (word == "0" || word == "false" || word == "no") return false;
+  if (word.starts_with('0') || word.starts_with('1')) return row.integer("variable", 0, 1) == 1;
+  if (word == "true" || word == "yes") return true;
+  if (word == "false" || word == "no") return false;
   refuse("variable must be 1 or 0, true or false, or yes or no, not {}", in_quotes(word));
 }
 
@@ -104,6 +105,19 @@ NamedBuffer read_buffer_row(const CsvRow& row) {
   if (row.has("after")) named.after = row.text("after");
   check_buffer(buffer);
   return named;
+}
+
+// A spreadsheet's last row may add up the others.
+void refuse_buffer_total(const std::vector<NamedBuffer>& named) {
+  if (named.size() < 3) return;
+  const Buffer& last = named.back().buffer;
+  const std::string id = lower_case(last.id);
+  if (id.find("total") == std::string::npos && !id.starts_with("sum")) return;
+  int64_t left = last.size;
+  for (int at = 0; at + 1 < count(named) && left >= 0; ++at) left -= named[at].buffer.size;
+  if (left != 0) return;
+  refuse("line {}: {} is the sum of the rows above; remove it, or rename it if it is a buffer",
+         named.back().number, in_quotes(last.id));
 }
 
 std::string gaps_cell(const Buffer& buffer) {
@@ -163,6 +177,7 @@ BufferProblem read_buffers(std::string_view text, std::vector<std::string>& warn
   };
   const std::vector<std::string> ignored = read_csv(text, columns, add, stop);
   warnings.insert(warnings.end(), ignored.begin(), ignored.end());
+  refuse_buffer_total(named);
   return link_buffers(std::move(named), "line");
 }
 

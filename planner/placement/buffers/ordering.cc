@@ -9,6 +9,9 @@
 namespace shardplan::buffers {
 namespace {
 
+// Large alignments can make a circle of rules take very many laps to show itself.
+constexpr size_t kMostPushes = 1 << 18;
+
 int64_t period_of(const Region& region) {
   int64_t period = 1;
   for (const Block& block : region.blocks) {
@@ -35,9 +38,11 @@ OrderingSearch::OrderingSearch(const Region& region, int64_t capacity, Effort& e
   std::ranges::stable_sort(pieces_, {}, [](const Owned& one) { return one.piece.first; });
 }
 
+bool OrderingSearch::can_go_on() { return trail_.size() < kMostPushes && !effort_.is_over(); }
+
 Verdict OrderingSearch::run(int64_t work) {
   const int64_t start = effort_.spent();
-  while (effort_.spent() - start < work && !effort_.is_over()) {
+  while (effort_.spent() - start < work && can_go_on()) {
     if (holds_) {
       const std::optional<Choice> choice = lowest_overlap();
       if (!choice) return Verdict::kFits;
@@ -78,7 +83,7 @@ bool OrderingSearch::impose(const Rule& rule) {
   rules_[rule.low].push_back(rule);
   std::vector<Rule> waiting = {rule};
   const int64_t start = offsets_[rule.low];
-  while (!waiting.empty() && !effort_.is_over()) {
+  while (!waiting.empty() && can_go_on()) {
     const Rule next = waiting.back();
     waiting.pop_back();
     effort_.spend(10);

@@ -40,6 +40,7 @@ class OrderingSearch {
   };
 
   std::optional<Choice> lowest_overlap();
+  bool can_go_on();
   bool impose(const Rule& rule);
   bool back_up();
 

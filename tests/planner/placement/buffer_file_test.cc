@@ -38,6 +38,7 @@ TEST_CASE("bad buffers are refused by their line, and contradictions by name") {
       {"b,0,2,-4", "line 3: size must be"},
       {"b,0,x,4", "line 3: upper must be"},
       {"a,0,2,4", "line 3: the id \"a\" is also that of line 2"},
+      {"b,0,2,4\nTotal,0,4,12", "line 4: \"Total\" is the sum"},
       {"b,0,2,4,0", "line 3: alignment must be"},
       {"b,0,2,4,4,6", "line 3: its offset 6 is no multiple"},
       {"b,0,2,4,,,1", "line 3: a gap is written as"},
