@@ -39,6 +39,27 @@ void add_place(CLI::App& app, CommonOptions& common) {
   CLI::App& command = add_command(app, "place", "Shard embedding tables", common);
   const auto options = std::make_shared<PlaceOptions>();
   command.add_option("TABLES", options->file, "A file, or -")->type_name("")->required();
+  const Section general{command, "Options"};
+  general.add("-o,--output", "FILE", options->output, "Save the placement as JSON");
+  general.add("--threads", "N", options->threads, "Search on N threads; the answer is the same");
+  const Section job{command, "Job"};
+  command.add_option("--cluster", options->cluster, "DEVICE:NODESxDEVICES_PER_NODE, or a file")
+      ->type_name("CLUSTER")
+      ->group(job.heading)
+      ->required();
+  job.add("--global-batch", "N", options->global_batch, "Samples a step")->required();
+  job.add("--inter-node-gbps", "N", options->inter_node_gbps, "Gbit/s between nodes, per device");
+  job.add("--memory-limit", "SIZE", options->memory_limit, "Per device, such as 70GiB");
+  job.add("--headroom", "SHARE", options->headroom, "Memory left free without a limit (0.05)");
+  job.add("--optimizer", "NAME", options->optimizer,
+          "rowwise-adagrad (default), sgd, adagrad or adam");
+  job.add("--precision", "NAME", options->precision, "Of weights: fp32 (default), fp16 or bf16");
+  command.footer(
+      R"(TABLES is a CSV file with the columns name, rows, dim and pooling_factor, and optionally
+features, output, precision, sharding, tier and shards.
+
+Examples:
+  shardplan place tables.csv --cluster a100-80gb:2x8 --global-batch 65536 --memory-limit 64GiB)");
   command.callback([&common, options] { run_place(common, *options); });
 }
 

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from shardplan.connection import Connection, Tls
 from shardplan.errors import ShardplanError
+from shardplan.place_request import PlaceOptions, place_request
 from shardplan.plan_request import (
     AnyPath,
     PlanOptions,
@@ -39,6 +40,7 @@ from shardplan.v1.groups_pb2 import (
 )
 from shardplan.v1.operator_pb2 import OperatorRequest, OperatorResponse
 from shardplan.v1.partition_pb2 import EdgeList, PartitionRequest, PartitionResponse
+from shardplan.v1.place_pb2 import EmbeddingTable, PlaceResponse
 from shardplan.v1.plan_pb2 import Plan
 from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
 from shardplan.v1.rank_view_pb2 import RankView, ViewPlanRequest
@@ -238,6 +240,18 @@ class Client:
 
     def groups(self, request: GroupsRequest) -> GroupsResponse:
         return self._call("Groups", request, GroupsResponse)
+
+    def place(
+        self,
+        tables: AnyPath | Iterable[EmbeddingTable],
+        cluster: AnyPath | Cluster,
+        *,
+        global_batch: int,
+        **options: Unpack[PlaceOptions],
+    ) -> PlaceResponse:
+        """The fastest placement found for embedding tables, or the price of the one `given`."""
+        request = place_request(tables, cluster, global_batch, **options)
+        return self._call("Place", request, PlaceResponse)
 
     def batch_groups(self, request: BatchGroupsRequest) -> BatchGroupsResponse:
         return self._call("BatchGroups", request, BatchGroupsResponse)

@@ -1,0 +1,51 @@
+"""A request to place embedding tables, from keywords that mirror the command line's flags."""
+
+import os
+from collections.abc import Iterable
+from typing import Literal, TypedDict, Unpack
+
+from shardplan.plan_request import AnyPath, _bytes, _choice, cluster_source, read_file
+from shardplan.v1.cluster_pb2 import Cluster
+from shardplan.v1.place_pb2 import EmbeddingTable, PlacedTable, PlaceRequest
+
+OPTIMIZERS = {
+    word: "TABLE_OPTIMIZER_" + word.upper().replace("-", "_")
+    for word in ("rowwise-adagrad", "sgd", "adagrad", "adam")
+}
+
+
+class PlaceOptions(TypedDict, total=False):
+    """None is the same as leaving a keyword out."""
+
+    inter_node_gbps: float | None
+    memory_limit: int | str | None
+    headroom: float | None
+    optimizer: Literal["rowwise-adagrad", "sgd", "adagrad", "adam"] | None
+    precision: Literal["fp32", "fp16", "bf16"] | None
+    given: Iterable[PlacedTable] | None
+    threads: int | None
+
+
+def place_request(
+    tables: AnyPath | Iterable[EmbeddingTable],
+    cluster: AnyPath | Cluster,
+    global_batch: int,
+    **options: Unpack[PlaceOptions],
+) -> PlaceRequest:
+    if unknown := sorted(options.keys() - PlaceOptions.__optional_keys__):
+        raise TypeError(f"there is no option {unknown[0]}")
+    request = PlaceRequest(
+        cluster=cluster_source(cluster, options.get("inter_node_gbps")),
+        global_batch=global_batch,
+        memory_limit_bytes=_bytes(options.get("memory_limit")),
+        headroom=options.get("headroom"),
+        optimizer=_choice("optimizer", options.get("optimizer"), OPTIMIZERS),
+        precision=options.get("precision"),
+        given=options.get("given"),
+        threads=options.get("threads"),
+    )
+    if isinstance(tables, str | os.PathLike):
+        request.file.CopyFrom(read_file(tables))
+    else:
+        request.tables.extend(tables)
+    return request
