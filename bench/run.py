@@ -10,12 +10,13 @@ from allocate_bench import bench_allocate
 from contest import bench_contest
 from highs import bench_highs
 from partition_bench import bench_partition
+from place_bench import bench_place
 from report import Report
 from shardplan import ShardplanError
 
 NATIVE_PARTS = ("planning", "scale", "cancel", "reshard", "service", "speedups")
 SCRIPTS = {"torch": "torch_step.py", "jax": "jax_collectives.py", "predictions": "predictions.py"}
-PARTS = (*NATIVE_PARTS, "contest", "highs", "allocate", "partition", *SCRIPTS)
+PARTS = (*NATIVE_PARTS, "contest", "highs", "allocate", "place", "partition", *SCRIPTS)
 GROUPS = {"solver": ("speedups", "contest", "highs")}
 
 
@@ -48,6 +49,8 @@ def run_part(part: str, arguments: argparse.Namespace) -> int:
             bench_contest(report, arguments.data, arguments.records, arguments.time_limit)
         elif part == "allocate":
             bench_allocate(report, arguments.data)
+        elif part == "place":
+            bench_place(report, arguments.data)
         elif part == "partition":
             bench_partition(report, arguments.data)
         else:

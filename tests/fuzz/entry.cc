@@ -18,9 +18,9 @@ namespace {
 
 Target target_named(std::string_view name) {
   std::vector<std::string> names;
-  for (const Target& target :
-       {plan_request_target(), model_file_target(), cluster_target(), buffer_file_target(),
-        saved_plan_target(), problem_file_target(), edge_file_target(), notation_target()}) {
+  for (const Target& target : {plan_request_target(), model_file_target(), cluster_target(),
+                               buffer_file_target(), saved_plan_target(), problem_file_target(),
+                               edge_file_target(), table_file_target(), notation_target()}) {
     if (target.name == name) return target;
     names.emplace_back(target.name);
   }

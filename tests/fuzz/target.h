@@ -29,6 +29,7 @@ Target buffer_file_target();
 Target saved_plan_target();
 Target problem_file_target();
 Target edge_file_target();
+Target table_file_target();
 Target notation_target();
 
 // Throws std::logic_error unless it holds.

@@ -2,7 +2,7 @@
 # ./dev sanitize and ./dev fuzz, which share one build.
 
 sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)  # the last puts names in stack traces
-fuzz_targets=(plan_request model_file cluster buffer_file saved_plan problem_file edge_file notation)
+fuzz_targets=(plan_request model_file cluster buffer_file saved_plan problem_file edge_file table_file notation)
 
 build_sanitized() {
   install_missing "${build_packages[@]}" "${test_packages[@]}" "${sanitizer_packages[@]}"

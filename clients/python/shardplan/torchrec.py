@@ -83,6 +83,8 @@ def parameter_sharding(
     """One table's entry of the plan."""
     ranks = list(table.owners)
     if table.sharding == place_pb2.TABLE_SHARDING_REPLICATED:
+        if is_sequence and device_type == "cpu":  # FBGEMM's dense CPU kernel always pools
+            raise _refusal(table, "a replicated sequence table on CPU; pin another sharding")
         return ParameterSharding("data_parallel", "dense", ranks=ranks)
     kernel = _kernel(table, device_type)
     shards = [

@@ -23,7 +23,6 @@ KINDS = {
     "three_rows": (3, 8, "row-wise,,4", "row_wise"),
     "node_rows": (21, 12, "row-wise,,2", "table_row_wise"),
     "columns": (20, 24, "column-wise,,3", "column_wise"),
-    "seq_copies": (9, 8, "replicated,,", "data_parallel"),
     "seq_whole": (30, 8, "whole,,", "table_wise"),
     "seq_rows": (37, 8, "row-wise,,", "row_wise"),
     "seq_columns": (20, 8, "column-wise,,2", "column_wise"),
@@ -69,6 +68,7 @@ def test_a_step_on_every_sharding_equals_the_unsharded_one(tmp_path):
         ("far", ",server,", None, "the tier SERVER"),
         ("few", "row-wise,,2", "cpu:2x4", "rows over 2 ranks"),
         ("seq", "row-wise,,2", "cpu:2x2", "a sequence table's rows"),
+        ("seq_copies", "replicated,,", "cpu:2x2", "a replicated sequence table on CPU"),
         ("thin", "column-wise,,4", "cpu:2x2", "shards of 2 columns"),
     ],
 )
@@ -76,7 +76,7 @@ def test_what_torchrec_cannot_express_is_refused_by_name(tmp_path, name, pins, c
     (tmp_path / "cluster.json").write_text(SERVERS)
     model, placement = place(tmp_path, {name: (40, 8, pins)}, cluster or tmp_path / "cluster.json")
     with pytest.raises(shardplan.NoSolutionError, match=f"'{name}'.*{cause}"):
-        sharding_plan(model, placement)
+        sharding_plan(model, placement, "cpu")
 
 
 def test_tables_are_read_from_the_model():
