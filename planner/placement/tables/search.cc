@@ -146,14 +146,20 @@ std::optional<Placement> fastest_placement(const Menu& menu, int threads,
   return placement_of(*std::ranges::min_element(boards, {}, &Board::step_seconds));
 }
 
+// Only pinned tables keep their options in other tiers.
+Menu devices_only(Menu menu) {
+  const auto is_far = [](const Option& option) { return option.cut.tier != Tier::kDevice; };
+  for (std::vector<Option>& options : menu.options) {
+    if (!std::ranges::all_of(options, is_far)) std::erase_if(options, is_far);
+  }
+  return menu;
+}
+
 // Lookups are the least certain part of the price, so a placement that spreads them evenly is worth
 // a little predicted time. It is sought by making them dearer.
 Placement evened(const Problem& problem, Menu menu, Placement fastest, int threads,
                  const std::stop_token& stop) {
-  const auto is_far = [](const Choice& choice) { return choice.tier != Tier::kDevice; };
-  if (std::ranges::any_of(fastest, is_far) || lookup_imbalance(problem, fastest) <= kEvenLookups) {
-    return fastest;
-  }
+  if (lookup_imbalance(problem, fastest) <= kEvenLookups) return fastest;
   const double longest = kPriceOfEvenness * price_of(problem, fastest).step_seconds;
   for (int round = 0; round < kEveningRounds; ++round) {
     for (std::vector<Option>& options : menu.options) {
@@ -171,8 +177,10 @@ Placement evened(const Problem& problem, Menu menu, Placement fastest, int threa
 Placement place_tables(const Problem& problem, int threads, const std::stop_token& stop) {
   const Menu menu = menu_of(problem);
   Placement placement;
-  if (std::optional<Placement> fastest = fastest_placement(menu, threads, stop)) {
-    placement = evened(problem, menu, std::move(*fastest), threads, stop);
+  if (std::optional<Placement> near = fastest_placement(devices_only(menu), threads, stop)) {
+    placement = evened(problem, devices_only(menu), std::move(*near), threads, stop);
+  } else if (std::optional<Placement> spilled = fastest_placement(menu, threads, stop)) {
+    placement = std::move(*spilled);
   } else {
     // The search charges every owner a table's largest shard, so this one may fit after all.
     placement = nearest_placement(problem, menu, stop);

@@ -38,7 +38,7 @@ def test_exit_statuses():
     bad = run(*JOB, tables="name,rows,dim,pooling_factor\na,5,4,1\nb,many,4,1\n")
     assert (bad.returncode, "line 3" in bad.stderr) == (2, True)
     huge = run(*JOB, tables="name,rows,dim,pooling_factor\na,10000000000,128,1\n")
-    assert (huge.returncode, "TiB short" in huge.stderr) == (3, True)
+    assert (huge.returncode, "2155.7 GiB short" in huge.stderr) == (3, True)
 
 
 def test_a_key_is_routed_to_the_shard_that_has_it(client):
