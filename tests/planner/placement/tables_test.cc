@@ -16,14 +16,14 @@ Problem problem_on(const std::string& cluster, std::vector<Table> tables, int64_
 }
 
 Problem drawn_problem() {
-  Problem problem = problem_on(fmt::format("h100:{}x{}", draw(1, 3), draw(1, 4)), {},
-                               int64_t{draw(20, 400)} << 20);
+  Problem problem =
+      problem_on(fmt::format("h100:{}x{}", draw(1, 3), draw(1, 4)), {}, int64_t{1} << draw(22, 29));
   problem.global_batch = draw(1, 512);
-  problem.cluster.host.memory_bytes = int64_t{draw(1, 600)} << 20;
+  problem.cluster.host.memory_bytes = int64_t{1} << draw(20, 29);
   problem.cluster.parameter_servers = {draw(0, 2), 200 << 20, problem.cluster.between_nodes};
   for (int left = draw(1, 7); left > 0; --left) {
     problem.tables.push_back({.name = std::to_string(left),
-                              .rows = int64_t{draw(1, 9)} << draw(0, 17),
+                              .rows = int64_t{draw(1, 9)} << draw(0, 18),
                               .dim = draw_from<int>({1, 6, 16, 48, 128}),
                               .pooling_factor = draw(0, 60) / 2.0,
                               .sequence = draw(0, 4) == 0});
