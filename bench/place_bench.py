@@ -39,7 +39,7 @@ def bench_place(report: Report, data: Path | None) -> None:
             write_tables(Path(scratch), 30)
             write_tables(Path(scratch), 2000)
         folder = data / "tables" if data else Path(scratch)
-        cases = [(str(folder / name), *rest) for name, *rest in (PUBLISHED if data else GENERATED)]
+        cases = [(str(folder / case[0]), *case[1:]) for case in (PUBLISHED if data else GENERATED)]
         report.heading("place: the whole command, with --json")
         for path, cluster, batch, gib in cases:
             program = Path(os.environ["SHARDPLAN_BIN"], "shardplan")

@@ -60,9 +60,15 @@ TableFile read_table_file(std::string_view text, int element_bytes, const std::s
       .optional = {"features", "output", "precision", "sharding", "tier", "shards"}};
   TableFile file;
   std::map<std::string, int64_t> lines;
+  int64_t rows_above = 0;
   const auto add = [&](const CsvRow& row) {
     if (std::ssize(file.tables) == kMostTables) refuse("the limit is {} tables", kMostTables);
     const Table& table = file.tables.emplace_back(read_table_row(row, element_bytes));
+    if (table.rows == rows_above && lower_case(table.name).find("total") != std::string::npos) {
+      refuse("{} sums the rows above it; remove it, or rename it if it is a table",
+             in_quotes(table.name));
+    }
+    rows_above += table.rows;
     const auto [first, is_new] = lines.emplace(table.name, row.line());
     if (!is_new) refuse("the name {} is also on line {}", in_quotes(table.name), first->second);
   };

@@ -160,7 +160,7 @@ TEST_CASE("tables: a file's optional columns, and its bad rows") {
   const std::string header = "Name;Rows;Dim;Pooling factor;Output;Sharding;Tier;Precision\n";
   CHECK(read_table_file(header + "a;10;8;1,5;Sequence;ROW_WISE;host;fp16\n").tables ==
         std::vector<Table>{{"a", 10, 8, 1.5, 1, true, 2, Sharding::kRowWise, Tier::kHost}});
-  for (const char* row : {"b;0;8;1", "b;5;8;-1", "a;5;8;1", "b;5;8;1;;diagonal"}) {
+  for (const char* row : {"b;0;8;1", "b;5;8;-1", "a;5;8;1", "Total;10;8;1", "b;5;8;1;;diagonal"}) {
     const auto read = [&] { read_table_file(header + "a;10;8;1\n" + row); };
     CHECK(message_of<BadInput>(read).find("line 3") != std::string::npos);
   }
