@@ -32,7 +32,7 @@ def tables_of(
     """
     factors = pooling_factors or {}
     tables = []
-    features = set()
+    features: set[str] = set()
     for _, config, is_sequence in _configs(model):
         if config.data_type not in PRECISIONS:
             raise BadInputError(
