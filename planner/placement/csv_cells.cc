@@ -5,8 +5,9 @@
 #include <charconv>
 #include <optional>
 
+#include <simdjson.h>
+
 #include "base/errors.h"
-#include "base/printable.h"
 #include "base/text.h"
 #include "planner/placement/csv.h"
 
@@ -89,8 +90,9 @@ std::string_view CsvRow::cell(std::string_view column) const {
 
 std::string CsvRow::text(std::string_view column) const {
   const std::string_view found = cell(column);
+  const auto is_control = [](unsigned char one) { return std::iscntrl(one) != 0; };
   if (found.empty()) refuse("{} is missing", column);
-  if (printable(found) != found) {
+  if (!simdjson::validate_utf8(found) || std::ranges::any_of(found, is_control)) {
     refuse("{} is {}, which has a control character or is not UTF-8", column, in_quotes(found));
   }
   return std::string(found);

@@ -28,7 +28,7 @@ TEST_CASE("a table reads the same however a spreadsheet saved it") {
                "\xEF\xBB\xBFName , ROWS,Pooling Factor\r\n\r\n\"a\", 1460000.0 ,2.5\r\n,,\r\nb "
                "c,7,24.003,\r\n",
                "Our \"tables\", v2\n\nrows;name;pooling_factor\n1.460.000;a;2,5\n7;b c;24,003\n",
-               "name\trows\tpooling_factor\na\t1 460 000\t2.5\nb c\t7\t24.003\n",
+               "name\trows\tpooling_factor\na\t1\u00A0460\u00A0000\t2.5\nb c\t7\t24.003\n",
                ",name,rows,pooling_factor\n0,a,\"1,460,000\",2.5\n1,b c,7,24.003\n");
   CHECK(rows_in(text) == std::vector<NamedRow>{{"a", 1460000, 2.5}, {"b c", 7, 24.003}});
 }
@@ -59,7 +59,7 @@ TEST_CASE("a bad table is refused with its line and its cause") {
 }
 
 TEST_CASE("a written cell reads back") {
-  const std::string name = GENERATE("plain", "a,b", "say \"hi\"");
+  const std::string name = GENERATE("plain", "a\u200Db", "a,b", "say \"hi\"");
   CHECK(std::get<0>(rows_in("name,rows\n" + csv_cell(name) + ",1\n").at(0)) == name);
 }
 
