@@ -1,5 +1,8 @@
 #include "server/allocating.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/within.h"
 #include "planner/export/step_buffers.h"
 #include "planner/placement/buffers/allocate.h"
@@ -52,10 +55,21 @@ BufferProblem read_buffer_messages(const v1::BufferProblem& message) {
   return link_buffers(std::move(named), "buffer");
 }
 
-// After any byte-order mark and blanks, JSON begins with a brace or a comment.
+// After any byte-order mark, blanks and comments, JSON begins with a brace. A table may have
+// comments above its header too.
 bool holds_json(std::string_view content) {
-  const size_t first = content.find_first_not_of("\xEF\xBB\xBF \t\r\n");
-  return first != std::string_view::npos && (content[first] == '{' || content[first] == '/');
+  for (size_t at = 0;;) {
+    at = content.find_first_not_of("\xEF\xBB\xBF \t\r\n", at);
+    if (at == std::string_view::npos) return false;
+    const std::string_view rest = content.substr(at);
+    if (rest.starts_with("//")) {
+      at = content.find_first_of("\r\n", at);
+    } else if (rest.starts_with("/*")) {
+      at = std::min(content.find("*/", at + 2), content.size()) + 2;
+    } else {
+      return rest.starts_with('{');
+    }
+  }
 }
 
 BufferProblem buffers_of_step(const Plan& plan, Rank rank, const std::stop_token& stop,
@@ -76,10 +90,14 @@ BufferProblem buffers_to_allocate(const v1::AllocateRequest& request, const std:
   std::vector<std::string> warnings;
   BufferProblem problem;
   if (request.has_plan() || holds_json(content)) {
+    if (!std::in_range<Rank>(request.rank())) {
+      refuse("rank: {} is not in the device matrix", request.rank());
+    }
     const Plan plan = request.has_plan()
                           ? valid_plan(request.plan(), stop)
                           : valid_plan(parse_plan_file(content, stop, warnings), stop);
-    problem = buffers_of_step(plan, request.rank(), stop, *response.mutable_step());
+    problem =
+        buffers_of_step(plan, static_cast<Rank>(request.rank()), stop, *response.mutable_step());
   } else if (request.has_rank()) {
     refuse("a rank (--rank) is for a saved plan, and these are buffers");
   } else {

@@ -46,6 +46,17 @@ TEST_CASE("a plan's rank is laid out beside the plan's estimate") {
   CHECK(response.size() >= response.lower_bound());
   request.set_rank(4);
   CHECK_THROWS_AS(allocate_now(request), BadInput);
+  request.set_rank(int64_t{1} << 32);
+  CHECK_THROWS_WITH(allocate_now(request), mentions("4294967296"));
+}
+
+TEST_CASE("what follows a file's comments tells buffers from a plan") {
+  const std::string comment = GENERATE("// step 3\n", "/* {\n} */\r\n", "/**/ // {\r");
+  v1::AllocateRequest request;
+  request.mutable_file()->set_content(comment + "id,lower,upper,size\na,0,1,4\n");
+  CHECK(allocate_now(request).size() == 4);
+  request.mutable_file()->set_content(comment + "{}");
+  CHECK_THROWS_WITH(allocate_now(request), mentions("this is not a plan"));
 }
 
 TEST_CASE("a wrong request to allocate names its field") {
