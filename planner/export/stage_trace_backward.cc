@@ -7,12 +7,16 @@
 namespace shardplan {
 namespace {
 
-// Such a runtime computes the silu(gate) of silu(gate) * up again in backward.
-bool is_fused_away(const TracedRank& rank, const Operator& reader, TensorId tensor) {
+// Such a runtime computes the silu(gate) of silu(gate) * up again in backward. The gate is there
+// only if the silu's own backward is yet to read it, in the same block.
+bool is_fused_away(const TracedRank& rank, const Block& block, const Operator& reader,
+                   TensorId tensor) {
   const OperatorId writer = rank.producers[tensor];
   if (writer == kNoOperator || reader.kind != "mul") return false;
   const std::string& kind = rank.plan.graph.operators[writer].kind;
-  return (kind == "silu" || kind == "gelu") && traits_of(rank.plan.job.runtime).fuses_gating;
+  return (kind == "silu" || kind == "gelu") && traits_of(rank.plan.job.runtime).fuses_gating &&
+         rank.plan.graph.tensors[tensor].needs_gradient &&
+         std::ranges::count(block.instructions, writer, &Instruction::op) > 0;
 }
 
 }  // namespace
@@ -24,7 +28,7 @@ void StageTrace::read_saved(int block, int index) {
   const Rule& rule = rank_.rules.at(instruction.op);
   std::vector<BufferId> saved;
   for (const int input : rule.saved_inputs) {
-    if (is_fused_away(rank_, op, op.inputs[input])) continue;
+    if (is_fused_away(rank_, program, op, op.inputs[input])) continue;
     saved.push_back(delivered(block, instruction.inputs[input].use));
   }
   for (const BufferId buffer : saved) lifetimes_.read(buffer);

@@ -73,6 +73,25 @@ TEST_CASE("an MLP's step keeps what backward reads, and no more") {
   CHECK(buffer_named(step, "up").upper == buffer_named(step, "up gradient").lower + 1);
 }
 
+TEST_CASE("a fused gate is dropped only if backward keeps what it is computed from") {
+  const bool is_trained = GENERATE(false, true);
+  GraphBuilder builder("gated");
+  const TensorId x = builder.input("x", {8, 64}, DType::kFloat32);
+  const TensorId up = builder.apply("up", "linear", {x, builder.parameter("w1", {64, 64})});
+  const TensorId gate =
+      is_trained ? builder.apply("gate", "linear", {x, builder.parameter("w2", {64, 64})})
+                 : builder.apply("gate", "add", {x, x});
+  const TensorId act = builder.apply("act", "silu", {gate});
+  const TensorId loss = builder.apply("loss", "mean", {builder.apply("mul", "mul", {act, up})});
+  Job job = job_on("h100:1x1", 8);
+  job.runtime = Runtime::kMegatron;
+  const Plan plan = classic_plan(std::move(builder).finish({loss}), job, {.micro_batch = 8});
+  const BufferProblem step = step_buffers(plan, 0);
+  const int64_t needed = buffer_named(step, "up gradient").lower;
+  CHECK((buffer_named(step, "gate").upper > needed) == is_trained);
+  CHECK((buffer_named(step, "act").upper > needed) == !is_trained);
+}
+
 // The estimate adds up folded blocks, and shares no code with the trace. It holds the weights'
 // gradients throughout their block, where the trace holds each from when it is written.
 TEST_CASE("the fullest rank's live bytes are at most the plan's estimate, and near it") {
