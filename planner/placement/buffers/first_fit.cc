@@ -47,6 +47,14 @@ class Occupancy {
     }
   }
 
+  bool has_skipped_holes() const { return has_skipped_holes_; }
+
+  // In place of what was granted so far, and of the shared sum.
+  void grant_probes(int64_t probes) {
+    probes_left_ = 0;
+    probes_per_block_ = probes;
+  }
+
   void take(const Block& block, int64_t offset) {
     for (const Piece& piece : block.pieces) {
       // With the padding that nothing can use, ranges join and stay few.
@@ -70,6 +78,7 @@ class Occupancy {
       probes_left_ -= count(obstacles_);
       if (probes_left_ < 0 && tried != offset) tried = offset = above_all(block, offset);
     }
+    has_skipped_holes_ = has_skipped_holes_ || probes_left_ < 0;
     effort_.spend(3 * (before - probes_left_));
     return offset;
   }
@@ -140,6 +149,7 @@ class Occupancy {
   int64_t grain_;
   int64_t probes_per_block_;
   int64_t probes_left_ = 0;
+  bool has_skipped_holes_ = false;
   std::vector<Node> nodes_;
   std::vector<Obstacles> obstacles_;
   Effort& effort_;
@@ -198,13 +208,21 @@ Offsets hinted_offsets(const Region& region, Effort& effort) {
 
 Offsets first_fit(const Region& region, std::span<const int> order, Offsets offsets,
                   Effort& effort) {
+  return first_fit(region, order, std::move(offsets), Probing::kQuick, effort).offsets;
+}
+
+Fit first_fit(const Region& region, std::span<const int> order, Offsets offsets, Probing probing,
+              Effort& effort) {
   Occupancy occupancy(region, offsets, effort);
   for (const int block : order) {
     if (offsets[block] != kUnplaced) continue;
+    if (probing == Probing::kThorough) {
+      occupancy.grant_probes(effort.is_over() ? kProbesPerBlock : kSharedProbes);
+    }
     offsets[block] = occupancy.free_offset(region.blocks[block], 0);
     occupancy.take(region.blocks[block], offsets[block]);
   }
-  return offsets;
+  return {std::move(offsets), occupancy.has_skipped_holes()};
 }
 
 }  // namespace shardplan::buffers

@@ -27,4 +27,15 @@ Offsets hinted_offsets(const Region& region, Effort& effort);
 Offsets first_fit(const Region& region, std::span<const int> order, Offsets offsets,
                   Effort& effort);
 
+// A thorough search looks at every hole for as long as the effort lasts.
+enum class Probing : uint8_t { kQuick, kThorough };
+
+struct Fit {
+  Offsets offsets;
+  bool has_skipped_holes = false;
+};
+
+Fit first_fit(const Region& region, std::span<const int> order, Offsets offsets, Probing probing,
+              Effort& effort);
+
 }  // namespace shardplan::buffers

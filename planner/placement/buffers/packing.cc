@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "planner/placement/buffers/attempt.h"
 #include "planner/placement/buffers/first_fit.h"
+
 namespace shardplan::buffers {
 namespace {
 
@@ -40,7 +41,12 @@ class PartPacker {
       try_order(blocks_in_order(region_, kOrders.front()), hinted_offsets(region_, effort_));
     for (const Order order : kOrders) {
       if (size_ <= goal || (!offsets_.empty() && effort_.is_over())) return;
-      try_order(blocks_in_order(region_, order), fixed_offsets(region_));
+      const bool has_skipped_holes =
+          try_order(blocks_in_order(region_, order), fixed_offsets(region_));
+      // Where thousands of blocks live at once, the skipped holes matter more than the order.
+      if (has_skipped_holes && size_ - goal > goal / 8 && !effort_.is_over()) {
+        try_order(blocks_in_order(region_, order), fixed_offsets(region_), Probing::kThorough);
+      }
     }
   }
 
@@ -76,12 +82,15 @@ class PartPacker {
     return verdict;
   }
 
-  void try_order(std::vector<int> order, Offsets given) {
-    Offsets offsets = first_fit(region_, order, std::move(given), effort_);
-    if (size_of(region_, offsets) >= size_) return;
-    offer(offsets);
-    order_ = std::move(order);
-    ordered_ = std::move(offsets);
+  // Says whether it skipped holes.
+  bool try_order(std::vector<int> order, Offsets given, Probing probing = Probing::kQuick) {
+    Fit fit = first_fit(region_, order, std::move(given), probing, effort_);
+    if (size_of(region_, fit.offsets) < size_) {
+      offer(fit.offsets);
+      order_ = std::move(order);
+      ordered_ = std::move(fit.offsets);
+    }
+    return fit.has_skipped_holes;
   }
 
   // Runs the heuristic again and again, each time with the blocks that ended too high moved

@@ -1,9 +1,12 @@
 #include "planner/placement/buffers/allocate.h"
 
+#include <random>
+
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "planner/placement/buffers/buffer_file.h"
 #include "planner/placement/buffers/core_search.h"
+#include "planner/placement/buffers/first_fit.h"
 #include "planner/placement/buffers/ordering.h"
 #include "planner/placement/buffers/stacking.h"
 #include "planner/placement/buffers/validate.h"
@@ -148,6 +151,30 @@ TEST_CASE("a few hard buffers among thousands of easy ones still reach the live 
   const Allocation found = allocate(problem);
   CHECK(found.heuristic_size > 1007);
   CHECK(found.size == 1007);
+}
+
+TEST_CASE("a thorough first fit skips holes only once its effort is over") {
+  std::mt19937 random(1);
+  const auto below = [&](unsigned limit) { return static_cast<int64_t>(random() % limit); };
+  BufferProblem problem;
+  for (int number = 0; number < 3000; ++number) {
+    const int64_t lower = below(500);
+    problem.buffers.push_back(
+        {std::to_string(number), lower, lower + 1 + below(200), 1 + below(999)});
+  }
+  const buffers::Region region = buffers::regions_of(problem, {}).arena;
+  const auto fit_within = [&](int64_t work) {
+    buffers::Effort effort(work, std::nullopt, {});
+    return first_fit(region, blocks_in_order(region, buffers::Order::kLongest),
+                     fixed_offsets(region), buffers::Probing::kThorough, effort);
+  };
+  const buffers::Fit whole = fit_within(kUnlimitedAllocationWork);
+  const buffers::Fit cut = fit_within(1'000'000);
+  CHECK(!whole.has_skipped_holes);
+  CHECK(cut.has_skipped_holes);
+  CHECK(size_of(region, whole.offsets) < size_of(region, cut.offsets));
+  CHECK(!layout_fault(problem, whole.offsets, {}));
+  CHECK(!layout_fault(problem, cut.offsets, {}));
 }
 
 TEST_CASE("hints are kept when they fit") {
