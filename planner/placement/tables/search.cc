@@ -1,6 +1,7 @@
 #include "planner/placement/tables/search.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -21,7 +22,16 @@ constexpr int kFinalists = 4;
 constexpr int64_t kWorkPerFinalist = 5'000'000;
 constexpr double kEvenLookups = 1.1;  // the busiest rank's over the mean
 constexpr double kPriceOfEvenness = 1.1;
-constexpr int kEveningRounds = 3;
+
+// A way to make lookups dearer. The factor also weighs on cuts that look up more in all, such as
+// narrow columns; the charge is the same for every cut, so it weighs only on an uneven spread.
+struct Surcharge {
+  double factor = 1;
+  double steps = 0;  // what the average rank pays for its values, in steps of the fastest placement
+};
+
+constexpr auto kSurcharges = std::to_array<Surcharge>(
+    {{.factor = 3}, {.factor = 9}, {.steps = 0.25}, {.steps = 0.5}, {.steps = 1}});
 
 Placement placement_of(const Board& board) {
   Placement placement;
@@ -135,15 +145,21 @@ void check_result(const Problem& problem, const Placement& placement) {
   }
 }
 
-// Nothing if no first board fits.
-std::optional<Placement> fastest_placement(const Menu& menu, int threads,
-                                           const std::stop_token& stop) {
+// The fastest first, and none if no first board fits.
+std::vector<Board> final_boards(const Menu& menu, int threads, const std::stop_token& stop) {
   std::vector<Board> boards = first_boards(menu, threads, stop);
-  if (boards.empty()) return std::nullopt;
   parallel_for(std::min(count(boards), kFinalists), threads, [&](int index) {
     boards[index] = improved(std::move(boards[index]), kWorkPerFinalist, index, stop);
   });
-  return placement_of(*std::ranges::min_element(boards, {}, &Board::step_seconds));
+  std::ranges::stable_sort(boards, {}, &Board::step_seconds);
+  return boards;
+}
+
+std::optional<Placement> fastest_placement(const Menu& menu, int threads,
+                                           const std::stop_token& stop) {
+  const std::vector<Board> boards = final_boards(menu, threads, stop);
+  if (boards.empty()) return std::nullopt;
+  return placement_of(boards.front());
 }
 
 // Only pinned tables keep their options in other tiers.
@@ -155,21 +171,46 @@ Menu devices_only(Menu menu) {
   return menu;
 }
 
-// Lookups are the least certain part of the price, so a placement that spreads them evenly is worth
-// a little predicted time. It is sought by making them dearer.
-Placement evened(const Problem& problem, Menu menu, Placement fastest, int threads,
-                 const std::stop_token& stop) {
-  if (lookup_imbalance(problem, fastest) <= kEvenLookups) return fastest;
-  const double longest = kPriceOfEvenness * price_of(problem, fastest).step_seconds;
-  for (int round = 0; round < kEveningRounds; ++round) {
-    for (std::vector<Option>& options : menu.options) {
-      for (Option& option : options) option.lookup_seconds *= 3;
+Menu surcharged(const Problem& problem, Menu menu, Surcharge surcharge, double step_seconds) {
+  const auto values_of = [](const Table& table) {
+    return table.pooling_factor * static_cast<double>(table.dim);
+  };
+  double total = 0;
+  for (const Table& table : problem.tables) total += values_of(table);
+  const double value_seconds = surcharge.steps * step_seconds * menu.ranks / total;
+  for (int index = 0; index < count(menu.options); ++index) {
+    const double charge = value_seconds * values_of(problem.tables[index]);
+    for (Option& option : menu.options[index]) {
+      option.lookup_seconds =
+          (surcharge.factor * option.lookup_seconds) + (charge / option.ranks());
     }
-    const std::optional<Placement> other = fastest_placement(menu, threads, stop);
-    if (!other || price_of(problem, *other).step_seconds > longest) break;
-    if (lookup_imbalance(problem, *other) <= kEvenLookups) return *other;
   }
-  return fastest;
+  return menu;
+}
+
+// Lookups are the least certain part of the price, so a placement that spreads them evenly is worth
+// a little predicted time. Short of even, one must gain a larger share in evenness than it loses.
+Placement evened(const Problem& problem, const Menu& menu, Placement best, int threads,
+                 const std::stop_token& stop) {
+  const double first_imbalance = lookup_imbalance(problem, best);
+  if (first_imbalance <= kEvenLookups) return best;
+  const double shortest = price_of(problem, best).step_seconds;
+  double least = first_imbalance;
+  for (const Surcharge surcharge : kSurcharges) {
+    const Menu dearer = surcharged(problem, menu, surcharge, shortest);
+    for (const Board& board : final_boards(dearer, threads, stop)) {
+      Placement other = placement_of(board);
+      const double imbalance = lookup_imbalance(problem, other);
+      if (imbalance >= least) continue;
+      const double slowdown = price_of(problem, other).step_seconds / shortest;
+      if (slowdown > kPriceOfEvenness) continue;
+      if (imbalance <= kEvenLookups) return other;
+      if (slowdown * imbalance >= first_imbalance) continue;
+      best = std::move(other);
+      least = imbalance;
+    }
+  }
+  return best;
 }
 
 }  // namespace

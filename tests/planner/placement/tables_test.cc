@@ -120,6 +120,20 @@ TEST_CASE("tables: the search is near brute force, less what even lookups may co
   });
 }
 
+TEST_CASE("tables: two hot tables leave the lookups even over two nodes") {
+  Problem problem = problem_on("h100:2x8",
+                               {{"a", 100'000, 128, 100},
+                                {"b", 10'000'000, 128, 30},
+                                {"c", 100'000, 128, 5},
+                                {"d", 10'000'000, 128, 5},
+                                {"e", 1'000, 128, 2},
+                                {"f", 100'000, 128, 2},
+                                {"g", 10'000'000, 128, 1}},
+                               int64_t{64} << 30);
+  problem.global_batch = 16384;
+  CHECK(lookup_imbalance(problem, place_tables(problem)) <= 1.1);
+}
+
 TEST_CASE("tables: the coldest leave the devices, for the host and then for servers") {
   Problem problem = problem_on(
       "h100:1x2", {{"hot", 3'000'000, 128, 50}, {"cold", 3'000'000, 128, 1}}, int64_t{1} << 30);
