@@ -37,8 +37,10 @@ GraphFile read_graph_file(std::string_view name, std::string_view text,
   format = format_by_name(name);
   if (format == Format::kEdges) return read_edge_list(text, /*may_be_ragged=*/false, stop);
   // An edge list hardly ever passes: both counts must be right, and every edge listed twice.
+  // The row "1 0" does, as a graph without edges.
   try {
-    return read_metis_file(text, stop);
+    GraphFile file = read_metis_file(text, stop);
+    if (format || !file.edges.sources.empty()) return file;
   } catch (const BadInput& error) {
     if (format) refuse("{} (read as METIS by its name; see --format)", error.what());
   }

@@ -69,6 +69,12 @@ TEST_CASE("where both formats fit, the name or the flag settles it") {
   CHECK(read_graph_file("-", "1 2\n3 4 0.5\n", Format::kEdges).edges.sources.size() == 2);
 }
 
+TEST_CASE("one edge into vertex 0 is not taken for a METIS graph without edges") {
+  CHECK(pairs_of(graph_in("1 0\n", "-")) == IdPairs{{1, 0}});
+  CHECK(pairs_of(graph_in("2 0\n\n", "a.txt")) == IdPairs{{2, 0}});
+  CHECK(read_graph_file("a.graph", "2 0\n\n\n").format == Format::kMetis);
+}
+
 TEST_CASE("ignored weights get a warning") {
   CHECK(read_graph_file("-", "9 2\n").warnings.empty());
   CHECK_THAT(read_graph_file("-", "9 2 0.5\n").warnings.at(0), mentions("columns are ignored"));
