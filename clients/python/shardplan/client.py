@@ -14,6 +14,7 @@ from shardplan.plan_request import (
     AnyPath,
     PlanOptions,
     Target,
+    _choice,
     cluster_source,
     enum_value,
     plan_request,
@@ -47,6 +48,12 @@ from shardplan.v1.rank_view_pb2 import RankView, ViewPlanRequest
 from shardplan.v1.reshard_pb2 import ReshardRequest, ReshardResponse
 from shardplan.v1.solve_pb2 import Problem, SolveRequest, SolveUpdate
 from shardplan.v1.verify_pb2 import VerifyRequest, VerifyResponse
+
+EDGE_FORMATS = {"edges": "EDGE_FORMAT_EDGES", "metis": "EDGE_FORMAT_METIS"}
+EDGE_DIRECTIONS = {
+    "reversed": "EDGE_DIRECTION_REVERSED",
+    "undirected": "EDGE_DIRECTION_UNDIRECTED",
+}
 
 Response = TypeVar("Response", bound=Message)
 Update = TypeVar("Update", PlanUpdate, SolveUpdate)
@@ -282,8 +289,8 @@ class Client:
             file=None if isinstance(graph, EdgeList) else read_file(graph),
             edges=graph if isinstance(graph, EdgeList) else None,
             parts=parts,
-            format=format and f"EDGE_FORMAT_{format.upper()}",
-            direction=direction and f"EDGE_DIRECTION_{direction.upper()}",
+            format=_choice("format", format, EDGE_FORMATS),
+            direction=_choice("direction", direction, EDGE_DIRECTIONS),
             imbalance=imbalance,
             contiguous=contiguous,
             cluster=None if cluster is None else cluster_source(cluster),

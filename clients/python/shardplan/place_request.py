@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal, TypedDict, Unpack
 
+from shardplan.errors import BadInputError
 from shardplan.plan_request import AnyPath, _bytes, _choice, cluster_source, read_file
 from shardplan.v1.cluster_pb2 import Cluster
 from shardplan.v1.place_pb2 import EmbeddingTable, PlacedTable, PlaceRequest
@@ -44,6 +45,9 @@ def place_request(
         given=options.get("given"),
         threads=options.get("threads"),
     )
+    # On the wire an empty list is no list, which asks for a search.
+    if options.get("given") is not None and not request.given:
+        raise BadInputError("given is empty; it must place every table")
     if isinstance(tables, str | os.PathLike):
         request.file.CopyFrom(read_file(tables))
     else:

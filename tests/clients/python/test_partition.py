@@ -70,6 +70,12 @@ def test_ragged_messages_are_refused(client):
         client.partition(EdgeList(sources=[1, 2], targets=[3]), 2)
 
 
+@pytest.mark.parametrize("keyword", ["format", "direction"])
+def test_an_unknown_word_is_refused_with_the_choices(client, keyword):
+    with pytest.raises(shardplan.BadInputError, match=f"{keyword} is 'x'; choose from"):
+        client.partition(ROADS, 2, **{keyword: "x"})
+
+
 def test_the_command_reports_and_saves():
     report = command(ROADS, "--parts", 4, "--contiguous", "--cluster", "h100:2x2").stdout
     assert "10 values sent" in report and "200 to 208" in report and "between nodes" in report

@@ -69,3 +69,5 @@ def test_a_given_placement_is_priced(client):
     assert place(given=piled, precision="fp16").ranks[0].weight_bytes == weights // 2
     with pytest.raises(shardplan.BadInputError, match='"user" is not placed'):
         place(given=piled[1:])
+    with pytest.raises(shardplan.BadInputError, match="given is empty"):
+        place(given=[])
