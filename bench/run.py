@@ -25,8 +25,13 @@ def parse_arguments() -> argparse.Namespace:
     names = f"{', '.join(PARTS)}; solver is {', '.join(GROUPS['solver'])}"
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"by default all of {names}")
-    add("--data", type=Path, metavar="FOLDER", help="the contest's instances, as NAME.json.gz")
-    add("--records", type=Path, metavar="CSV", help="their best costs (FOLDER/records.csv)")
+    add(
+        "--data",
+        type=Path,
+        metavar="FOLDER",
+        help="published data, in iopddl/, buffers/, tables/ and graphs/",
+    )
+    add("--records", type=Path, metavar="CSV", help="the contest's best costs (iopddl/records.csv)")
     add("--time-limit", type=float, default=10, metavar="SECONDS", help="for our solver (10)")
     add("--highs-time-limit", type=float, default=60, metavar="SECONDS", help="for HiGHS (60)")
     arguments = parser.parse_args()
@@ -46,7 +51,8 @@ def run_part(part: str, arguments: argparse.Namespace) -> int:
     report = Report()
     try:
         if part == "contest":
-            bench_contest(report, arguments.data, arguments.records, arguments.time_limit)
+            folder = arguments.data and arguments.data / "iopddl"
+            bench_contest(report, folder, arguments.records, arguments.time_limit)
         elif part == "allocate":
             bench_allocate(report, arguments.data)
         elif part == "place":

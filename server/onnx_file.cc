@@ -32,7 +32,8 @@ class NumberedFields {
     std::vector<std::string> found;
     for (int index = 0; index < fields_.field_count(); ++index) {
       const google::protobuf::UnknownField& field = fields_.field(index);
-      if (field.number() == number && field.type() == field.TYPE_LENGTH_DELIMITED) {
+      if (field.number() == number &&
+          field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
         found.emplace_back(field.length_delimited());
       }
     }

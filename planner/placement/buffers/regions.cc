@@ -80,8 +80,8 @@ void align_member(Block& block, const Buffer& buffer, int64_t seat, int64_t alig
     refuse("{} cannot be aligned to {} bytes, given the buffers that it lies with",
            in_quotes(buffer.id), alignment);
   }
-  Block wanted = {.alignment = alignment,
-                  .remainder = (alignment - (seat % alignment)) % alignment};
+  const Block wanted = {.alignment = alignment,
+                        .remainder = (alignment - (seat % alignment)) % alignment};
   int64_t offset = block.remainder;
   while (wanted.aligned(offset) != offset) offset = block.aligned(wanted.aligned(offset));
   block.remainder = offset;

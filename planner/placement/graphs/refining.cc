@@ -126,7 +126,7 @@ class Climber {
     mark.bound = bound;
     mark.ticket = ++tickets_;
     queue_.push_back({(int64_t{bound} << 32) + mark.ticket, node});
-    std::push_heap(queue_.begin(), queue_.end());
+    std::ranges::push_heap(queue_, std::less());
     effort_.spend(12);
   }
 
@@ -163,7 +163,7 @@ class Climber {
     Score best = split_.score();
     while (!queue_.empty() && trail_.size() < patience.moves && !is_spent()) {
       effort_.check_stop();
-      std::pop_heap(queue_.begin(), queue_.end());
+      std::ranges::pop_heap(queue_, std::less());
       const Entry entry = queue_.back();
       queue_.pop_back();
       Mark& mark = marks_[entry.node];

@@ -40,7 +40,7 @@ class Evolution {
   int next_batch(double share) const {
     if (descents_ == 0) return 1;
     if (population_.front().score == Score()) return 0;
-    const double size = static_cast<double>(graph_.node_count());
+    const auto size = static_cast<double>(graph_.node_count());
     const double paid = kWork * descents_ / static_cast<double>(work_ + 1);
     const double allowed = std::clamp(paid, kLeastDescents, std::clamp(size, 16.0, kMostDescents));
     const double left = (share * options_.effort * allowed) - descents_;

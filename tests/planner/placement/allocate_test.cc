@@ -200,7 +200,7 @@ TEST_CASE("a deadline leaves the heuristic's answer, and a caller that leaves ge
   const Allocation found = allocate(problem, {.deadline = std::chrono::steady_clock::now()});
   CHECK(found.out_of_time);
   CHECK(all_lie_well(problem, found.offsets));
-  std::stop_source source;
+  std::stop_source source;  // NOLINT(misc-const-correctness): const only in libstdc++
   source.request_stop();
   CHECK_THROWS_AS(allocate(problem, {.stop = source.get_token()}), Cancelled);
 }
