@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from shardplan.attributes import attribute_messages
 from shardplan.errors import BadInputError
-from shardplan.jax.builder import Attribute, Builder, Operator, Tensor, View
+from shardplan.jax.builder import Builder, Operator, Tensor, View
 from shardplan.jax.lowerings import lower
 from shardplan.jax.micro_batches import is_divisible
 from shardplan.jax.program import Equation, Program, Value, ancestors
@@ -139,18 +140,5 @@ def _write_operators(graph: Graph, operators: list[Operator]) -> None:
             kind=operator.kind,
             inputs=[tensor.name for tensor in operator.inputs],
             outputs=[tensor.name for tensor in operator.outputs],
-            attributes=[_attribute(*item) for item in sorted(operator.attributes.items())],
+            attributes=attribute_messages(operator.attributes),
         )
-
-
-def _attribute(name: str, value: Attribute) -> graph_pb2.Attribute:
-    match value:
-        case bool():
-            return graph_pb2.Attribute(name=name, flag=value)
-        case int():
-            return graph_pb2.Attribute(name=name, integer=value)
-        case float():
-            return graph_pb2.Attribute(name=name, real=value)
-        case str():
-            return graph_pb2.Attribute(name=name, text=value)
-    return graph_pb2.Attribute(name=name, integers=graph_pb2.Attribute.Integers(values=value))

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from shardplan.attributes import attribute_messages
 from shardplan.errors import BadInputError
 from shardplan.torch.capture.input_dims import InputDims
 from shardplan.torch.capture.lower import Lowered
-from shardplan.torch.capture.values import Attribute, Operation, Value, dtype_name
+from shardplan.torch.capture.values import Operation, Value, dtype_name
 from shardplan.v1 import graph_pb2
 from shardplan.v1.graph_pb2 import Graph
 
@@ -52,7 +53,7 @@ class Emitter:
             outputs = [self._unique(f"{name}.{index}") for index in range(len(operation.outputs))]
         for value, output in zip(operation.outputs, outputs, strict=True):
             self._declare(value, output, "activation")
-        attributes = [_attribute(*item) for item in sorted(operation.attributes.items())]
+        attributes = attribute_messages(operation.attributes)
         self.graph.operators.add(
             name=name, kind=operation.kind, inputs=inputs, outputs=outputs, attributes=attributes
         )
@@ -107,16 +108,3 @@ def wanted_names(lowered: Lowered, leaf_modules: set[str]) -> Mapping[Operation,
         else:
             names[operation] = f"{module}.{word}" if module else word
     return names
-
-
-def _attribute(name: str, value: Attribute) -> graph_pb2.Attribute:
-    match value:
-        case bool():
-            return graph_pb2.Attribute(name=name, flag=value)
-        case int():
-            return graph_pb2.Attribute(name=name, integer=value)
-        case float():
-            return graph_pb2.Attribute(name=name, real=value)
-        case str():
-            return graph_pb2.Attribute(name=name, text=value)
-    return graph_pb2.Attribute(name=name, integers=graph_pb2.Attribute.Integers(values=value))
