@@ -35,8 +35,8 @@ generate_code(shardplan_api cpp ${PROJECT_SOURCE_DIR}/server/strategy_file minds
 
 # The planner is private to the server, so the CLI can reach it only through gRPC.
 add_room(server USES shardplan_api room::base
-  PRIVATE room::canonical room::search room::import room::verify room::export OpenSSL::Crypto
-          onnx_proto)
+  PRIVATE room::canonical room::search room::import room::explain room::verify room::export
+          OpenSSL::Crypto onnx_proto)
 add_room(clients/cli USES room::server PRIVATE CLI11::CLI11)
 
 add_executable(shardplan-server server/main.cc)

@@ -5,6 +5,8 @@
 #include "base/json.h"
 #include "server/allocating.h"
 #include "server/calibrating.h"
+#include "server/diffing.h"
+#include "server/explaining.h"
 #include "server/exporting.h"
 #include "server/graph_limits.h"
 #include "server/group_queries.h"
@@ -13,7 +15,9 @@
 #include "server/placing.h"
 #include "server/planning.h"
 #include "server/rank_views.h"
+#include "server/repricing.h"
 #include "server/reshard_queries.h"
+#include "server/sizing.h"
 #include "server/solving.h"
 #include "server/verifying.h"
 
@@ -105,6 +109,30 @@ Order order_estimate(const Desk& desk) {
   return plain_order<v1::PlanRequest>(
       desk.planning, desk.request,
       [](const auto& request, const auto& stop) { return answer_estimate(request, stop); });
+}
+
+Order order_explain(const Desk& desk) {
+  return plain_order<v1::ExplainRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_explain(request, stop); });
+}
+
+Order order_diff(const Desk& desk) {
+  return plain_order<v1::DiffRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_diff(request, stop); });
+}
+
+Order order_reprice(const Desk& desk) {
+  return plain_order<v1::RepriceRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_reprice(request, stop); });
+}
+
+Order order_size(const Desk& desk) {
+  return plain_order<v1::SizeRequest>(
+      desk.planning, desk.request,
+      [](const auto& request, const auto& stop) { return answer_size(request, stop); });
 }
 
 // One rank's answer takes less time than handing it to another thread would.

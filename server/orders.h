@@ -19,6 +19,10 @@ struct Desk {
 Order order_plan(const Desk& desk);
 Order order_rank_view(const Desk& desk);
 Order order_estimate(const Desk& desk);
+Order order_explain(const Desk& desk);
+Order order_diff(const Desk& desk);
+Order order_reprice(const Desk& desk);
+Order order_size(const Desk& desk);
 Order order_groups(const Desk& desk);
 Order order_batch_groups(const Desk& desk);
 Order order_operator(const Desk& desk);

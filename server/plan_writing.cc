@@ -10,6 +10,7 @@
 #include "device_matrix/shards.h"
 #include "planner/rules/catalog.h"
 #include "server/enums.h"
+#include "server/estimate_messages.h"
 #include "server/graph_messages.h"
 #include "server/halo_messages.h"
 #include "server/job_messages.h"
@@ -141,50 +142,6 @@ class StageWriter {
   const std::stop_token& stop_;
 };
 
-v1::Degrees write_degrees(const Degrees& degrees) {
-  v1::Degrees message;
-  message.set_dp(degrees.dp);
-  message.set_tp(degrees.tp);
-  message.set_cp(degrees.cp);
-  message.set_ep(degrees.ep);
-  message.set_pp(degrees.pp);
-  message.set_virtual_stages(degrees.virtual_stages);
-  message.set_micro_batch(degrees.micro_batch);
-  message.set_shard_degree(degrees.shard_degree);
-  if (degrees.zero) message.set_zero(*degrees.zero);
-  message.set_sequence_parallel(degrees.sequence_parallel);
-  if (degrees.recompute) message.set_recompute(to_wire(kRecomputes, *degrees.recompute));
-  return message;
-}
-
-v1::Estimate write_estimate(const Estimate& estimate) {
-  v1::Estimate message;
-  message.set_step_seconds(estimate.step_seconds);
-  message.set_peak_memory_bytes(estimate.peak_memory_bytes);
-  message.set_memory_limit_bytes(estimate.memory_limit_bytes);
-  message.set_fits(estimate.fits());
-  message.set_mfu(estimate.mfu);
-
-  v1::TimeBreakdown& time = *message.mutable_time();
-  time.set_compute(estimate.time.compute);
-  time.set_recompute(estimate.time.recompute);
-  time.set_activation_traffic(estimate.time.activation_traffic);
-  time.set_parameter_traffic(estimate.time.parameter_traffic);
-  time.set_optimizer(estimate.time.optimizer);
-  time.set_hidden_traffic(estimate.time.hidden_traffic);
-  time.set_bubble(estimate.time.bubble);
-
-  v1::MemoryBreakdown& memory = *message.mutable_memory();
-  memory.set_weights(estimate.memory.weights);
-  memory.set_gradients(estimate.memory.gradients);
-  memory.set_optimizer_state(estimate.memory.optimizer_state);
-  memory.set_activations(estimate.memory.activations);
-  memory.set_gathered_weights(estimate.memory.gathered_weights);
-  memory.set_logits(estimate.memory.logits);
-  memory.set_workspace(estimate.memory.workspace);
-  return message;
-}
-
 v1::Proof write_proof(const Proof& proof) {
   v1::Proof message;
   if (proof.cost > 0) {
@@ -202,7 +159,7 @@ v1::Proof write_proof(const Proof& proof) {
 
 v1::Baseline write_baseline(const Baseline& baseline) {
   v1::Baseline message;
-  *message.mutable_degrees() = write_degrees(baseline.degrees);
+  *message.mutable_degrees() = to_message(baseline.degrees);
   message.set_step_seconds(baseline.step_seconds);
   message.set_peak_memory_bytes(baseline.peak_memory_bytes);
   return message;
@@ -231,7 +188,7 @@ v1::Plan write_decisions(const Plan& plan, const std::stop_token& stop) {
   message.set_parameter_count(parameter_count(plan.graph));
   message.set_sequence_length(sequence_length(plan.graph).value_or(0));
   write_mesh(plan, message);
-  *message.mutable_degrees() = write_degrees(plan.degrees);
+  *message.mutable_degrees() = to_message(plan.degrees);
   message.set_classic(plan.classic);
   message.set_micro_batches(plan.micro_batches);
   *message.mutable_job() = to_message(plan.job);
@@ -281,7 +238,7 @@ v1::Plan to_message(const Plan& plan, const std::stop_token& stop) {
   v1::Plan message = write_decisions(plan, stop);
   message.set_fingerprint(fingerprint_of(message));
   message.mutable_graph()->set_name(plan.graph.name);
-  *message.mutable_estimate() = write_estimate(plan.estimate);
+  *message.mutable_estimate() = to_message(plan.estimate);
   if (plan.baseline) *message.mutable_baseline() = write_baseline(*plan.baseline);
   if (plan.proof) *message.mutable_proof() = write_proof(*plan.proof);
   fill(message.mutable_warnings(), plan.warnings);

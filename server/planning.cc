@@ -102,6 +102,7 @@ v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop
   warnings.insert(warnings.end(), model.warnings.begin(), model.warnings.end());
   plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
   v1::Plan answer = validated_message(plan, stop);
+  if (request.pins().ByteSizeLong() > 0) *answer.mutable_pins() = request.pins();
   if (asked.target) check_expressible(plan, *asked.target);
   return answer;
 }

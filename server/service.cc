@@ -28,6 +28,8 @@ struct Stacked<Last> {
 using RawService =
     Stacked<Planner::WithRawCallbackMethod_Plan, Planner::WithRawCallbackMethod_PlanWithProgress,
             Planner::WithRawCallbackMethod_ViewPlan, Planner::WithRawCallbackMethod_Estimate,
+            Planner::WithRawCallbackMethod_Explain, Planner::WithRawCallbackMethod_Diff,
+            Planner::WithRawCallbackMethod_Reprice, Planner::WithRawCallbackMethod_Size,
             Planner::WithRawCallbackMethod_Groups, Planner::WithRawCallbackMethod_BatchGroups,
             Planner::WithRawCallbackMethod_Operator, Planner::WithRawCallbackMethod_Reshard,
             Planner::WithRawCallbackMethod_Verify, Planner::WithRawCallbackMethod_Export,
@@ -61,6 +63,18 @@ class PlannerService final : public RawService {
   }
   Unary* Estimate(Context* context, const Buffer* request, Buffer* response) override {
     return unary("Estimate", order_estimate, context, request, response);
+  }
+  Unary* Explain(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Explain", order_explain, context, request, response);
+  }
+  Unary* Diff(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Diff", order_diff, context, request, response);
+  }
+  Unary* Reprice(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Reprice", order_reprice, context, request, response);
+  }
+  Unary* Size(Context* context, const Buffer* request, Buffer* response) override {
+    return unary("Size", order_size, context, request, response);
   }
   Unary* Groups(Context* context, const Buffer* request, Buffer* response) override {
     return unary("Groups", order_groups, context, request, response);

@@ -75,7 +75,8 @@ class FieldSkipper final : public MessageDifferencer::IgnoreCriteria {
 // The fingerprint, counts, shard shapes and halos must be those that writing the plan gives.
 std::vector<std::string> derived_faults(const v1::Plan& given, const Plan& plan,
                                         const std::stop_token& stop) {
-  const v1::Plan written = to_message(plan, stop);
+  v1::Plan written = to_message(plan, stop);
+  if (given.has_pins()) *written.mutable_pins() = given.pins();
   if (given.SerializeAsString() == written.SerializeAsString()) return {};  // far quicker
   MismatchList mismatches;
   MessageDifferencer differencer;

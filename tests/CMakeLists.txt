@@ -34,6 +34,7 @@ add_room_tests(planner/cost room::cost)
 add_room_tests(planner/placement room::placement)
 add_room_tests(planner/plan room::search room::import)
 add_room_tests(planner/search room::search room::import)
+add_room_tests(planner/explain room::explain room::import room::verify)
 add_room_tests(planner/verify room::verify room::search room::import)
 add_room_tests(planner/export room::export room::search room::import room::canonical)
 

@@ -174,6 +174,22 @@ v1::Plan Client::estimate(const v1::PlanRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Estimate, request);
 }
 
+v1::Explanation Client::explain(const v1::ExplainRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Explain, request);
+}
+
+v1::DiffResponse Client::diff(const v1::DiffRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Diff, request);
+}
+
+v1::Plan Client::reprice(const v1::RepriceRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Reprice, request);
+}
+
+v1::SizeResponse Client::size(const v1::SizeRequest& request) const {
+  return connection_->call(&v1::Planner::Stub::Size, request);
+}
+
 v1::GroupsResponse Client::groups(const v1::GroupsRequest& request) const {
   return connection_->call(&v1::Planner::Stub::Groups, request);
 }

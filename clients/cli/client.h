@@ -9,6 +9,8 @@
 #include "grpc/health/v1/health.pb.h"
 #include "shardplan/v1/allocate.pb.h"
 #include "shardplan/v1/calibrate.pb.h"
+#include "shardplan/v1/diff.pb.h"
+#include "shardplan/v1/explain.pb.h"
 #include "shardplan/v1/export.pb.h"
 #include "shardplan/v1/groups.pb.h"
 #include "shardplan/v1/operator.pb.h"
@@ -16,7 +18,9 @@
 #include "shardplan/v1/place.pb.h"
 #include "shardplan/v1/planning.pb.h"
 #include "shardplan/v1/rank_view.pb.h"
+#include "shardplan/v1/reprice.pb.h"
 #include "shardplan/v1/reshard.pb.h"
+#include "shardplan/v1/size.pb.h"
 #include "shardplan/v1/solve.pb.h"
 #include "shardplan/v1/verify.pb.h"
 
@@ -33,6 +37,10 @@ class Client {
                 const std::function<void(const v1::Progress&)>& on_progress) const;
   v1::RankView view_plan(const v1::ViewPlanRequest& request) const;
   v1::Plan estimate(const v1::PlanRequest& request) const;
+  v1::Explanation explain(const v1::ExplainRequest& request) const;
+  v1::DiffResponse diff(const v1::DiffRequest& request) const;
+  v1::Plan reprice(const v1::RepriceRequest& request) const;
+  v1::SizeResponse size(const v1::SizeRequest& request) const;
   v1::GroupsResponse groups(const v1::GroupsRequest& request) const;
   v1::OperatorResponse split_operator(const v1::OperatorRequest& request) const;
   v1::ReshardResponse reshard(const v1::ReshardRequest& request) const;

@@ -82,6 +82,16 @@ inline CLI::App& add_command(CLI::App& app, const std::string& name, const std::
   return command;
 }
 
+// MODEL and how it is trained, but not the cluster.
+void add_job_flags(CLI::App& command, PlanOptions& options);
+void add_pin_flags(CLI::App& command, PinOptions& options);
+
+void add_size(CLI::App& app, CommonOptions& common);
+void add_explain(CLI::App& app, CommonOptions& common);
+
+// diff and reprice.
+void add_comparing_commands(CLI::App& app, CommonOptions& common);
+
 // allocate, place and partition.
 void add_placement_commands(CLI::App& app, CommonOptions& common);
 

@@ -1,0 +1,51 @@
+// The flags that describe a job and its pins.
+#include "clients/cli/flags.h"
+
+namespace shardplan::cli {
+
+void add_job_flags(CLI::App& command, PlanOptions& options) {
+  command
+      .add_option("MODEL", options.model,
+                  "A config.json or its folder, an ONNX or graph file, or -")
+      ->type_name("")
+      ->required();
+  const Section general{command, "Options"};
+  general.add("--threads", "N", options.threads, "Search on N threads; the plan is the same");
+
+  const Section job{command, "Job"};
+  job.add("--global-batch", "N", options.global_batch, "Samples a step; a graph has its own");
+  job.add("--seq-len", "N", options.sequence_length, "Tokens a sample; by default the model's");
+  job.add_repeatable("--dim", "NAME=N", options.dimensions, "Set an ONNX symbolic dimension");
+  job.add("--inter-node-gbps", "N", options.inter_node_gbps, "Gbit/s between nodes, per device");
+  job.add("--memory-limit", "SIZE", options.memory_limit, "Per device, such as 70GiB");
+  job.add("--headroom", "SHARE", options.headroom, "Memory left free without a limit (0.05)");
+  job.add("--runtime", "NAME", options.runtime, "torch (default) or megatron");
+  job.add("--attention", "NAME", options.attention, "flash (default) or plain");
+  job.add("--precision", "NAME", options.precision, "bf16, fp16 or fp32; by default the model's");
+  job.add("--optimizer", "NAME", options.optimizer, "adam (default), momentum or sgd");
+}
+
+void add_pin_flags(CLI::App& command, PinOptions& options) {
+  const Section pins{command, "Pins"};
+  pins.add("--dp", "N", options.dp, "Data-parallel degree");
+  pins.add("--tp", "N", options.tp, "Tensor-parallel degree");
+  pins.add("--cp", "N", options.cp, "Context-parallel degree");
+  pins.add("--ep", "N", options.ep, "Expert-parallel degree; it divides dp");
+  pins.add("--pp", "N", options.pp, "Pipeline stages");
+  pins.add("--virtual-stages", "N", options.virtual_stages, "Interleaved chunks per stage");
+  pins.add("--micro-batch", "N", options.micro_batch, "Samples at a time per data-parallel rank");
+  pins.add("--zero", "0..3", options.zero, "ZeRO stage; 3 is FSDP");
+  pins.add("--shard-degree", "N", options.shard_degree, "The part of dp that ZeRO splits over");
+  pins.add("--recompute", "NAME", options.recompute, "none, selective or full");
+  const auto set_sequence_parallel = [&](int64_t ons) { options.sequence_parallel = ons > 0; };
+  command
+      .add_flag_function("--sequence-parallel,!--no-sequence-parallel", set_sequence_parallel,
+                         "Split the sequence over tp between matmuls")
+      ->group(pins.heading);
+  pins.add_repeatable("--pin", "GLOB=LAYOUT", options.layouts, "Fix parameters or operators");
+  pins.add_repeatable("--strategy-file", "FILE", options.strategy_files,
+                      "Fix what a MindSpore file does");
+  pins.add("--for", "TARGET", options.target, "torch, jax, mindspore, megatron or torchtitan");
+}
+
+}  // namespace shardplan::cli
