@@ -40,7 +40,7 @@ using Planner = v1::Planner::Stub;
 
 v1::ViewPlanRequest view_request(const std::string& model, const std::string& job) {
   v1::ViewPlanRequest request;
-  *request.mutable_plan() = request_for(model, job);
+  *request.mutable_plan_request() = request_for(model, job);
   return request;
 }
 
@@ -101,7 +101,7 @@ void make_mixed_call(Planner& planner, int call) {
   static const v1::PlanRequest mlp = request_for("mlp.graph.json");
   const int kind = call % 100;
   v1::ViewPlanRequest view;
-  v1::PlanRequest& plan = *view.mutable_plan() = mlp;
+  v1::PlanRequest& plan = *view.mutable_plan_request() = mlp;
   const int job = kind < 4 ? call : call / 100 * 100;
   plan.mutable_job()->set_memory_limit_bytes((int64_t{1} << 35) + job);
   if (kind < 2 || kind >= 90) {

@@ -77,7 +77,7 @@ BufferProblem buffers_of_step(const Plan& plan, Rank rank, const std::stop_token
   BufferProblem problem = step_buffers(plan, rank, stop);
   const DeviceMatrix& matrix = plan.device_matrix;
   step.set_rank(rank);
-  step.set_stage(static_cast<int>(coordinates_at(matrix, position_of(matrix, rank)).front()));
+  step.set_position(static_cast<int>(coordinates_at(matrix, position_of(matrix, rank)).front()));
   step.set_estimated_bytes(plan.estimate.peak_memory_bytes);
   step.set_memory_limit_bytes(plan.estimate.memory_limit_bytes);
   return problem;
@@ -90,14 +90,11 @@ BufferProblem buffers_to_allocate(const v1::AllocateRequest& request, const std:
   std::vector<std::string> warnings;
   BufferProblem problem;
   if (request.has_plan() || holds_json(content)) {
-    if (!std::in_range<Rank>(request.rank())) {
-      refuse("rank: {} is not in the device matrix", request.rank());
-    }
     const Plan plan = request.has_plan()
                           ? valid_plan(request.plan(), stop)
                           : valid_plan(parse_plan_file(content, stop, warnings), stop);
     problem =
-        buffers_of_step(plan, static_cast<Rank>(request.rank()), stop, *response.mutable_step());
+        buffers_of_step(plan, request.rank(), stop, *response.mutable_step());
   } else if (request.has_rank()) {
     refuse("a rank (--rank) is for a saved plan, and these are buffers");
   } else {

@@ -28,7 +28,7 @@ CollectiveTiming read_collective_timing(const v1::CollectiveTiming& message) {
 KernelTiming read_kernel_timing(const v1::KernelTiming& message) {
   return {.kind = from_wire(kTimedKernels, message.kind(), "a kernel's kind"),
           .sizes = to_vector(message.sizes()),
-          .dtype = read_dtype(message.dtype()),
+          .dtype = read_precision(message.precision()),
           .seconds = message.seconds()};
 }
 
@@ -81,7 +81,7 @@ v1::CalibrateResponse answer_calibrate(const v1::CalibrateRequest& request) {
   Timings timings = {.collectives = to_vector(request.collectives(), read_collective_timing),
                      .kernels = to_vector(request.kernels(), read_kernel_timing)};
   v1::CalibrateResponse response;
-  fill(response.mutable_notes(), warnings);
+  fill(response.mutable_warnings(), warnings);
   for (const v1::File& log : request.logs()) {
     const std::string label = label_of(log, "log");
     const NcclRuns found =

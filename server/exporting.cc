@@ -14,15 +14,14 @@ v1::ExportResponse answer_export(const v1::ExportRequest& request, const std::st
   const Target target = from_wire(kTargets, request.target(), "target");
   ExportOptions options = {.file_name = request.file_name()};
   if (request.has_stage()) options.stage = request.stage();
-  SavedPlan saved = saved_plan_of(request, stop);
-  std::vector<std::string>& notes = saved.notes;
+  const SavedPlan saved = saved_plan_of(request, stop);
   Export exported = export_plan(saved.plan, target, options);
   if (exported.strategy_file) exported.content = strategy_protobuf(*exported.strategy_file);
   v1::ExportResponse response;
   *(exported.is_binary ? response.mutable_binary() : response.mutable_text()) =
       std::move(exported.content);
-  notes.insert(notes.end(), exported.notes.begin(), exported.notes.end());
-  fill(response.mutable_notes(), notes);
+  fill(response.mutable_notes(), exported.notes);
+  fill(response.mutable_warnings(), saved.notes);
   return response;
 }
 

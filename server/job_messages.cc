@@ -1,6 +1,6 @@
 #include "server/job_messages.h"
 
-#include "base/within.h"
+#include "base/text.h"
 #include "server/enums.h"
 #include "server/wire.h"
 
@@ -117,9 +117,7 @@ Job from_message(const v1::Job& message, const Cluster& cluster) {
   if (message.attention() != v1::ATTENTION_KERNEL_UNSPECIFIED) {
     job.attention = from_wire(kAttentionKernels, message.attention(), "attention");
   }
-  if (!message.precision().empty()) {
-    job.precision = within("precision", [&] { return parse_dtype(message.precision()); });
-  }
+  if (!message.precision().empty()) job.precision = parse_precision(message.precision());
   if (message.has_memory_limit_bytes()) job.memory_limit_bytes = message.memory_limit_bytes();
   if (message.has_headroom()) job.headroom = message.headroom();
   check_job(job);
@@ -148,6 +146,21 @@ Pins from_message(const v1::Pins& message) {
     pins.target = from_wire(kTargets, message.target(), "target");
   }
   return pins;
+}
+
+DType parse_precision(std::string_view name) {
+  constexpr std::array kPrecisions = {
+      std::pair("bf16", DType::kBFloat16), std::pair("fp16", DType::kFloat16),
+      std::pair("fp32", DType::kFloat32), std::pair("fp64", DType::kFloat64)};
+  const std::string word = lower_case(name);
+  std::vector<std::string> known;
+  known.reserve(2 * kPrecisions.size());
+  for (const auto& [brief, dtype] : kPrecisions) {
+    if (word == brief || word == dtype_name(dtype)) return dtype;
+    known.emplace_back(brief);
+    known.emplace_back(dtype_name(dtype));
+  }
+  refuse("precision (--precision) cannot be {}; {}", in_quotes(name), suggestion(name, known));
 }
 
 }  // namespace shardplan

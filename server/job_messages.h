@@ -17,4 +17,7 @@ Job from_message(const v1::Job& message, const Cluster& cluster);
 
 Pins from_message(const v1::Pins& message);
 
+// A floating dtype, by its short name or its long one: "bf16" or "bfloat16".
+DType parse_precision(std::string_view name);
+
 }  // namespace shardplan

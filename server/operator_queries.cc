@@ -25,8 +25,8 @@ v1::PerDimension write_per_dimension(const Shape& values) {
   return message;
 }
 
-Cluster stage_cluster(const v1::OperatorRequest& request) {
-  if (request.has_cluster()) return read_cluster(request.cluster(), request.devices());
+Cluster stage_cluster(const v1::OperatorRequest& request, std::vector<std::string>& warnings) {
+  if (request.has_cluster()) return read_cluster(request.cluster(), request.devices(), warnings);
   Cluster node = find_preset("h100");
   node.devices_per_node = request.devices();
   return node;
@@ -147,18 +147,20 @@ void check_operator_request(const v1::OperatorRequest& request) {
 v1::OperatorResponse answer_operator(const v1::OperatorRequest& request,
                                      const std::stop_token& stop) {
   check_operator_request(request);
-  const Cluster cluster = stage_cluster(request);
+  std::vector<std::string> warnings;
+  const Cluster cluster = stage_cluster(request, warnings);
   const SingleOperator single =
       single_operator({.name = request.kind(),
                        .shapes = to_vector(request.shapes(), read_per_dimension),
                        .attributes = read_attributes(request.attributes()),
-                       .dtype = read_dtype(request.dtype())});
+                       .dtype = read_precision(request.precision())});
   v1::OperatorResponse response =
       request.strategy().empty()
           ? write_candidates(valid_strategies(single, request.devices(), cluster, stop),
                              request.limit() == 0 ? kUsualCandidateLimit : request.limit())
           : answer_strategy(request, single, cluster);
   response.set_rule(to_text(single.rule));
+  fill(response.mutable_warnings(), warnings);
   return response;
 }
 

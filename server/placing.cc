@@ -17,6 +17,8 @@ namespace {
 using tables::Sharding;
 using tables::Tier;
 
+constexpr int kPlacementFormatVersion = 1;
+
 constexpr std::array kTableShardings = {
     std::pair(Sharding::kReplicated, v1::TABLE_SHARDING_REPLICATED),
     std::pair(Sharding::kWhole, v1::TABLE_SHARDING_WHOLE),
@@ -72,16 +74,17 @@ tables::Table read_embedding_table(const v1::EmbeddingTable& message, int elemen
 
 tables::TableFile read_embedding_tables(const v1::PlaceRequest& request,
                                         const std::stop_token& stop) {
-  if (request.has_file() == !request.tables().empty()) refuse("give either file or tables");
+  const auto& listed = request.tables().tables();
+  if (!request.has_file() && listed.empty()) refuse("give either file or tables");
   const int bytes = request.precision().empty() ? 4 : tables::precision_bytes(request.precision());
   if (request.has_file()) {
     return within(label_of(request.file(), "tables"),
                   [&] { return tables::read_table_file(request.file().content(), bytes, stop); });
   }
-  if (request.tables_size() > tables::kMostTables) {
-    refuse("{} tables are past the limit of {}", request.tables_size(), tables::kMostTables);
+  if (listed.size() > tables::kMostTables) {
+    refuse("{} tables are past the limit of {}", listed.size(), tables::kMostTables);
   }
-  return {to_vector(request.tables(), [&](const v1::EmbeddingTable& table) {
+  return {to_vector(listed, [&](const v1::EmbeddingTable& table) {
     return within("table " + in_quotes(table.name()),
                   [&] { return read_embedding_table(table, bytes); });
   })};
@@ -200,6 +203,7 @@ v1::PlaceResponse answer_place(const v1::PlaceRequest& request, const std::stop_
           : within("given", [&] { return read_given_placement(request, problem); });
 
   v1::PlaceResponse response;
+  response.set_format_version(kPlacementFormatVersion);
   for (size_t table = 0; table < placement.size(); ++table) {
     throw_if_stopped(stop);
     write_placed_table(problem.tables[table], placement[table], *response.add_tables());

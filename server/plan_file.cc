@@ -13,7 +13,7 @@
 namespace shardplan {
 
 v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop,
-                         std::vector<std::string>& notes) {
+                         std::vector<std::string>& warnings) {
   const JsonField json = JsonField::parse(content, stop);
   if (!json.find("stages")) refuse("this is not a plan; save one with `shardplan plan -o FILE`");
   // A later version may have any keys, so its number is looked at first.
@@ -22,7 +22,7 @@ v1::Plan parse_plan_file(const std::string& content, const std::stop_token& stop
   }
   v1::Plan message;
   read_message(json, message, stop);
-  json.warn_of_extra_keys(notes);
+  json.warn_of_extra_keys(warnings);
   return message;
 }
 

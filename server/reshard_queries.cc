@@ -52,9 +52,9 @@ v1::ShardedTensor completed_target(const v1::ReshardRequest& request) {
   return target;
 }
 
-PriceOnMatrix read_price(const v1::ReshardRequest& request, int64_t devices) {
+PriceOnMatrix read_price(const v1::ReshardRequest& request, int64_t devices, std::vector<std::string>& warnings) {
   if (!request.has_cluster()) return price_by_volume;
-  return [cluster = read_cluster(request.cluster(), devices)](const DeviceMatrix& matrix) {
+  return [cluster = read_cluster(request.cluster(), devices, warnings)](const DeviceMatrix& matrix) {
     return price_by_links(matrix, cluster);
   };
 }
@@ -96,9 +96,10 @@ v1::ReshardResponse answer_reshard(const v1::ReshardRequest& request) {
       within("target", [&] { return read_sharded(completed_target(request)); });
   std::optional<Rank> rank;
   if (request.has_rank()) rank = rank_at(from.matrix, position_of(from.matrix, request.rank()));
+  std::vector<std::string> warnings;
   const Redistribution route =
-      plan_redistribution(from, to, element_bytes(read_dtype(request.dtype())),
-                          read_price(request, device_count(from.matrix)));
+      plan_redistribution(from, to, element_bytes(read_precision(request.precision())),
+                          read_price(request, device_count(from.matrix), warnings));
   v1::ReshardResponse response;
   *response.mutable_device_matrix() = to_message(route.matrix);
   for (const Leg& leg : route.legs) {
@@ -107,6 +108,7 @@ v1::ReshardResponse answer_reshard(const v1::ReshardRequest& request) {
   }
   response.set_peak_elements(route.peak_elements);
   if (request.has_cluster()) response.set_seconds(route.cost);
+  fill(response.mutable_warnings(), warnings);
   return response;
 }
 

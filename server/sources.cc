@@ -35,8 +35,8 @@ Cluster read_cluster(const v1::ClusterSource& source, std::vector<std::string>* 
   return cluster;
 }
 
-Cluster read_cluster(const v1::ClusterSource& source, int64_t devices) {
-  Cluster cluster = read_cluster(source);
+Cluster read_cluster(const v1::ClusterSource& source, int64_t devices, std::vector<std::string>& warnings) {
+  Cluster cluster = read_cluster(source, &warnings);
   if (device_count(cluster) < devices) {
     refuse("the cluster has {} devices; give one with at least {}", device_count(cluster), devices);
   }
@@ -56,8 +56,8 @@ DeviceMatrix read_matrix_source(const v1::MatrixSource& source) {
   return matrix;
 }
 
-DType read_dtype(const std::string& name) {
-  return name.empty() ? DType::kFloat32 : parse_dtype(name);
+DType read_precision(const std::string& name) {
+  return name.empty() ? DType::kFloat32 : parse_precision(name);
 }
 
 }  // namespace shardplan

@@ -19,11 +19,12 @@ std::string label_of(const v1::File& file, std::string_view otherwise);
 Cluster read_cluster(const v1::ClusterSource& source, std::vector<std::string>* warnings = nullptr);
 
 // One that has at least so many devices.
-Cluster read_cluster(const v1::ClusterSource& source, int64_t devices);
+Cluster read_cluster(const v1::ClusterSource& source, int64_t devices,
+                     std::vector<std::string>& warnings);
 
 DeviceMatrix read_matrix_source(const v1::MatrixSource& source);
 
 // Float32 if it is empty.
-DType read_dtype(const std::string& name);
+DType read_precision(const std::string& name);
 
 }  // namespace shardplan

@@ -127,10 +127,10 @@ v1::VerifyResponse answer_verify(const v1::VerifyRequest& request, const std::st
   if (request.has_plan()) return verify_message(request.plan(), request.seed(), stop);
   if (!request.has_file()) refuse("give a plan, or a file that holds one");
   return within(label_of(request.file(), "plan"), [&] {
-    std::vector<std::string> notes;
-    const v1::Plan plan = parse_plan_file(request.file().content(), stop, notes);
+    std::vector<std::string> warnings;
+    const v1::Plan plan = parse_plan_file(request.file().content(), stop, warnings);
     v1::VerifyResponse response = verify_message(plan, request.seed(), stop);
-    for (const std::string& note : notes) response.add_notes(note);
+    fill(response.mutable_warnings(), warnings);
     return response;
   });
 }

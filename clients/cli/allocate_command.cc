@@ -48,7 +48,7 @@ void add_step_rows(const v1::AllocateResponse& response, Table& table) {
   const v1::AllocateResponse::Step& step = response.step();
   const int64_t total = response.size() + response.variables_size();
   table.insert(table.begin(), {"Rank", fmt::format("{}, at position {} of the pipeline",
-                                                   step.rank(), step.stage())});
+                                                   step.rank(), step.position())});
   table.push_back({"Together", fmt::format("{}, {} the limit of {}", bytes_text(total),
                                            total <= step.memory_limit_bytes() ? "within" : "OVER",
                                            bytes_text(step.memory_limit_bytes()))});

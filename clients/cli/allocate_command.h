@@ -7,7 +7,7 @@ namespace shardplan::cli {
 
 struct AllocateOptions {
   std::string file;
-  std::optional<int64_t> rank;
+  std::optional<int32_t> rank;
   std::optional<std::string> capacity;
   std::optional<std::string> alignment;
   std::optional<double> time_limit;

@@ -63,6 +63,7 @@ void run_calibrate(const CommonOptions& common, const CalibrateOptions& options)
   if (options.nodes) hints.set_nodes(*options.nodes);
 
   const v1::CalibrateResponse response = Client(common.server).calibrate(request);
+  print_warnings(response.warnings());
   if (options.output) write_file(*options.output, response.cluster_file());
   if (options.output != "-") print(common.json ? to_json(response) : calibration_report(response));
 }

@@ -21,6 +21,7 @@ void run_export(const CommonOptions& common, const ExportOptions& options) {
     request.set_file_name(printable(std::filesystem::path(output).filename().string()));
   if (options.stage) request.set_stage(*options.stage);
   const v1::ExportResponse response = Client(common.server).export_plan(request);
+  print_warnings(response.warnings());
   if (output != "-" || !common.json) {
     write_file(output, response.has_binary() ? response.binary() : response.text());
   }

@@ -63,7 +63,7 @@ v1::OperatorRequest operator_request(const OperatorOptions& options) {
   if (const auto& text = options.attributes) {
     within("--attrs", std::bind_front(add_attributes, *text, std::ref(request)));
   }
-  if (options.precision) request.set_dtype(dtype_of(*options.precision));
+  if (options.precision) request.set_precision(printable(*options.precision));
   request.set_devices(options.devices.value_or(0));
   if (options.strategy) *request.mutable_strategy() = parse_lists("--strategy", *options.strategy);
   if (options.out_strategy) {
@@ -175,6 +175,7 @@ std::string candidates_report(const v1::OperatorResponse& response) {
 void run_operator(const CommonOptions& common, const OperatorOptions& options) {
   const v1::OperatorRequest request = operator_request(options);
   const v1::OperatorResponse response = Client(common.server).split_operator(request);
+  print_warnings(response.warnings());
   if (common.json) {
     print(to_json(response));
   } else {

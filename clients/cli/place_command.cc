@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/printable.h"
 #include "base/text.h"
 #include "clients/cli/client.h"
 #include "clients/cli/files.h"
@@ -31,7 +32,7 @@ v1::PlaceRequest place_request(const PlaceOptions& options) {
   if (options.optimizer) {
     request.set_optimizer(parse_choice<v1::TableOptimizer>(*options.optimizer, "--optimizer"));
   }
-  request.set_precision(options.precision.value_or(""));
+  request.set_precision(printable(options.precision.value_or("")));
   request.set_threads(options.threads.value_or(0));
   return request;
 }

@@ -51,7 +51,7 @@ v1::Plan search(const Client& client, const v1::PlanRequest& request) {
 
 void show_rank(int32_t rank, const CommonOptions& common, const PlanOptions& options) {
   v1::ViewPlanRequest request;
-  *request.mutable_plan() = plan_request(options);
+  *request.mutable_plan_request() = plan_request(options);
   request.set_rank(rank);
   request.set_with_programs(options.with_programs);
   const v1::RankView view = Client(common.server).view_plan(request);

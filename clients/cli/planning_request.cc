@@ -67,7 +67,7 @@ v1::Job job_of(const PlanOptions& options) {
   if (options.attention) {
     job.set_attention(parse_choice<v1::AttentionKernel>(*options.attention, "--attention"));
   }
-  if (options.precision) job.set_precision(dtype_of(*options.precision));
+  if (options.precision) job.set_precision(printable(*options.precision));
   if (options.memory_limit)
     job.set_memory_limit_bytes(size_of_flag(*options.memory_limit, "--memory-limit"));
   if (options.headroom) job.set_headroom(*options.headroom);

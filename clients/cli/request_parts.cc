@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <map>
 
 #include "base/errors.h"
 #include "base/printable.h"
@@ -29,13 +28,6 @@ v1::ClusterSource cluster_source(const std::string& text) {
     source.set_preset(printable(text));
   }
   return source;
-}
-
-std::string dtype_of(const std::string& precision) {
-  const std::map<std::string, std::string> short_names = {
-      {"bf16", "bfloat16"}, {"fp16", "float16"}, {"fp32", "float32"}, {"fp64", "float64"}};
-  const auto found = short_names.find(lower_case(precision));
-  return found == short_names.end() ? printable(precision) : found->second;
 }
 
 int64_t size_of_flag(const std::string& text, std::string_view flag) {

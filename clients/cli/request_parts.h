@@ -16,9 +16,6 @@ v1::File file_at(const std::string& path);
 // A file if the text looks like a path, and otherwise a preset.
 v1::ClusterSource cluster_source(const std::string& text);
 
-// "bf16" is "bfloat16". Other names are left for the server to judge.
-std::string dtype_of(const std::string& precision);
-
 // A flag's size, such as 70GiB, in bytes.
 int64_t size_of_flag(const std::string& text, std::string_view flag);
 

@@ -27,7 +27,7 @@ v1::ReshardRequest reshard_request(const ReshardOptions& options) {
   v1::ReshardRequest request;
   *request.mutable_source() = sharded_tensor(options.source);
   *request.mutable_target() = sharded_tensor(options.target);
-  if (options.precision) request.set_dtype(dtype_of(*options.precision));
+  if (options.precision) request.set_precision(printable(*options.precision));
   if (options.rank) request.set_rank(*options.rank);
   if (options.cluster) *request.mutable_cluster() = cluster_source(*options.cluster);
   return request;
@@ -62,6 +62,7 @@ std::string reshard_report(const v1::ReshardResponse& response, bool for_rank) {
 
 void run_reshard(const CommonOptions& common, const ReshardOptions& options) {
   const v1::ReshardResponse response = Client(common.server).reshard(reshard_request(options));
+  print_warnings(response.warnings());
   print(common.json ? to_json(response) : reshard_report(response, options.rank.has_value()));
 }
 

@@ -46,6 +46,7 @@ void run_verify(const CommonOptions& common, const VerifyOptions& options) {
   *request.mutable_file() = file_at(options.plan);
   request.set_seed(options.seed.value_or(0));
   const v1::VerifyResponse response = Client(common.server).verify(request);
+  print_warnings(response.warnings());
   print(common.json ? to_json(response) : verification_report(response));
   if (response.valid()) return;
   std::string faults;

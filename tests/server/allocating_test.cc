@@ -46,8 +46,6 @@ TEST_CASE("a plan's rank is laid out beside the plan's estimate") {
   CHECK(response.size() >= response.lower_bound());
   request.set_rank(4);
   CHECK_THROWS_AS(allocate_now(request), BadInput);
-  request.set_rank(int64_t{1} << 32);
-  CHECK_THROWS_WITH(allocate_now(request), mentions("4294967296"));
 }
 
 TEST_CASE("what follows a file's comments tells buffers from a plan") {

@@ -49,7 +49,7 @@ TEST_CASE("an operator without a strategy lists the best few, and counts all") {
   CHECK(response.candidate_count() == 9);
   REQUIRE(response.candidates_size() == 2);
   check_message(response.candidates(0).strategy().at(0), "values: [6, 1]");
-  CHECK(ask_operator(request + "dtype: 'bfloat16'").candidates(0).cost().memory_bytes() * 2 ==
+  CHECK(ask_operator(request + "precision: 'bf16'").candidates(0).cost().memory_bytes() * 2 ==
         response.candidates(0).cost().memory_bytes());
   CHECK_THROWS_WITH(ask_operator(request + "cluster { preset: 'h100:1x4' }"),
                     mentions("at least 6"));

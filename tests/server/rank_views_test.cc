@@ -51,12 +51,12 @@ TEST_CASE("each rank's view agrees with the whole plan, and all share one search
   const Server server({.listen = {"127.0.0.1:0"}});
   Stub stub(channel_to(server));
   v1::ViewPlanRequest request;
-  *request.mutable_plan() = request_for(
+  *request.mutable_plan_request() = request_for(
       "gpt2.json",
       "cluster { preset: 'h100:1x6' } job { global_batch: 36 runtime: RUNTIME_MEGATRON } pins { " +
           pins + " }");
   request.set_with_programs(true);
-  const auto [status, plan] = call(stub, &Stub::Plan, request.plan());
+  const auto [status, plan] = call(stub, &Stub::Plan, request.plan_request());
   REQUIRE(status.error_message().empty());
 
   std::vector<v1::RankView> views;
@@ -83,7 +83,7 @@ TEST_CASE("under full sharding the ranks' uneven shards add up to the model") {
   const Server server({.listen = {"127.0.0.1:0"}});
   Stub stub(channel_to(server));
   v1::ViewPlanRequest request;
-  *request.mutable_plan() = request_for("gpt2.json",
+  *request.mutable_plan_request() = request_for("gpt2.json",
                                         "cluster { preset: 'h100:1x7' } job { global_batch: 7 } "
                                         "pins { dp: 7 zero: 3 shard_degree: 7 }");
   std::set<int64_t> sizes;

@@ -40,7 +40,7 @@ TEST_CASE("a resaved model and cluster give the same plan, which names the keys 
   CHECK(plan.SerializeAsString() == estimate_of_files(model, cluster).SerializeAsString());
 }
 
-TEST_CASE("a resaved plan is as valid, and a note names the keys ignored") {
+TEST_CASE("a resaved plan is as valid, and a warning names the keys ignored") {
   const v1::Plan plan = answer_estimate(request_for("mlp.graph.json"));
   std::string json;
   REQUIRE(google::protobuf::util::MessageToJsonString(plan, &json).ok());
@@ -49,7 +49,7 @@ TEST_CASE("a resaved plan is as valid, and a note names the keys ignored") {
   const v1::VerifyResponse response = answer_verify(request);
   CHECK(response.valid());
   CHECK(response.fingerprint() == plan.fingerprint());
-  CHECK(std::ranges::count(response.notes(), kOwnerIsIgnored) == 1);
+  CHECK(std::ranges::count(response.warnings(), kOwnerIsIgnored) == 1);
 }
 
 TEST_CASE("a misspelt key of a config gets a suggestion") {

@@ -115,7 +115,9 @@ class Client:
     ) -> RankView:
         """One rank's part of that plan: its groups, neighbours and parameters."""
         request = ViewPlanRequest(
-            plan=plan_request(model, cluster, **options), rank=rank, with_programs=with_programs
+            plan_request=plan_request(model, cluster, **options),
+            rank=rank,
+            with_programs=with_programs,
         )
         return self._call("ViewPlan", request, RankView)
 

@@ -7,7 +7,7 @@ from typing import Literal, TypedDict, Unpack
 from shardplan.errors import BadInputError
 from shardplan.plan_request import AnyPath, _bytes, _choice, cluster_source, read_file
 from shardplan.v1.cluster_pb2 import Cluster
-from shardplan.v1.place_pb2 import EmbeddingTable, PlacedTable, PlaceRequest
+from shardplan.v1.place_pb2 import EmbeddingTable, PlacedTable, PlaceRequest, TableList
 
 OPTIMIZERS = {
     word: "TABLE_OPTIMIZER_" + word.upper().replace("-", "_")
@@ -51,5 +51,5 @@ def place_request(
     if isinstance(tables, str | os.PathLike):
         request.file.CopyFrom(read_file(tables))
     else:
-        request.tables.extend(tables)
+        request.tables.CopyFrom(TableList(tables=tables))
     return request

@@ -150,17 +150,17 @@ def _collective(
 def _time_kernels(workload: _Workload, device: torch.device) -> Iterator[KernelTiming]:
     add, matmul = calibrate_pb2.KERNEL_KIND_ADD, calibrate_pb2.KERNEL_KIND_MATMUL
     timings = [
-        KernelTiming(kind=add, sizes=[1], dtype="float32"),
-        KernelTiming(kind=add, sizes=[workload.streamed_elements], dtype="float32"),
+        KernelTiming(kind=add, sizes=[1], precision="float32"),
+        KernelTiming(kind=add, sizes=[workload.streamed_elements], precision="float32"),
         *(
-            KernelTiming(kind=matmul, sizes=[side] * 3, dtype=dtype)
+            KernelTiming(kind=matmul, sizes=[side] * 3, precision=dtype)
             for dtype in workload.dtypes
             for side in workload.matmul_sides
         ),
         KernelTiming(
             kind=calibrate_pb2.KERNEL_KIND_ATTENTION,
             sizes=workload.attention_sizes,
-            dtype=workload.dtypes[0],
+            precision=workload.dtypes[0],
         ),
     ]
     for timing in timings:
@@ -173,7 +173,7 @@ def _kernel(timing: KernelTiming, device: torch.device) -> Work:
     generator = torch.Generator(device).manual_seed(0)
 
     def noise(*shape: int) -> Tensor:
-        dtype = getattr(torch, timing.dtype)
+        dtype = getattr(torch, timing.precision)
         return torch.rand(shape, generator=generator, dtype=dtype, device=device).sub_(0.5)
 
     if timing.kind == calibrate_pb2.KERNEL_KIND_ADD:
