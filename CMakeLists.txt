@@ -33,8 +33,8 @@ add_room(planner/placement USES room::cost PRIVATE ${CSV_LIBRARY} ${METIS_LIBRAR
   simdjson::simdjson)
 add_room(planner/plan USES room::cost)
 add_room(planner/search USES room::plan room::solver)
-add_room(planner/explain USES room::search)
 add_room(planner/verify USES room::plan PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
+add_room(planner/explain USES room::search PRIVATE room::verify)
 add_room(planner/export USES room::plan room::placement)
 get_directory_property(core_rooms ROOMS)
 

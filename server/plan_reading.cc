@@ -83,7 +83,8 @@ class PartReader {
             .gradient = layout(message.gradient()),
             .optimizer = layout(message.optimizer()),
             .sync = read_all(message.sync()),
-            .update = read_all(message.update())};
+            .update = read_all(message.update()),
+            .zero = message.zero()};
   }
 
   Use read(const v1::Use& message) const {

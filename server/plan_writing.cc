@@ -65,6 +65,7 @@ class StageWriter {
     message.set_optimizer(text(parameter.optimizer));
     write_all(parameter.sync, message.mutable_sync());
     write_all(parameter.update, message.mutable_update());
+    message.set_zero(parameter.zero);
   }
 
   void write(const Use& use, v1::Use& message) const {

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "base/errors.h"
-#include "planner/graph/repeats.h"
 
 namespace shardplan {
 namespace {
@@ -54,8 +53,8 @@ void add_stretch(OperatorId begin, OperatorId end, const Profile& profile, std::
 }
 
 std::vector<Run> covering_runs(const Graph& graph, std::span<const int> marks,
-                               const std::vector<Lifetime>& lives, const std::stop_token& stop) {
-  const Profile profile = profile_of(graph, lives);
+                               const std::stop_token& stop) {
+  const Profile profile = profile_of(graph, lifetimes(graph));
   std::vector<Run> runs;
   OperatorId covered = 0;
   for (const Run& run : find_repeats(graph, marks, stop)) {
@@ -72,9 +71,9 @@ class Folder {
   explicit Folder(const Graph& graph)
       : graph_(graph), lives_(lifetimes(graph)), stand_ins_(graph.tensors.size(), kUnfolded) {}
 
-  Folding fold(std::span<const int> marks, const std::stop_token& stop) && {
+  Folding fold(std::span<const Run> runs, const std::stop_token& stop) && {
     folded_.graph.name = graph_.name;
-    for (const Run& run : covering_runs(graph_, marks, lives_, stop)) {
+    for (const Run& run : runs) {
       throw_if_stopped(stop);
       add_first_repeat(run);
       for (int repeat = 1; repeat < run.repeats; ++repeat) map_repeat(run, repeat);
@@ -135,7 +134,11 @@ class Folder {
 }  // namespace
 
 Folding fold(const Graph& graph, std::span<const int> marks, const std::stop_token& stop) {
-  return Folder(graph).fold(marks, stop);
+  return fold_along(graph, covering_runs(graph, marks, stop), stop);
+}
+
+Folding fold_along(const Graph& graph, std::span<const Run> runs, const std::stop_token& stop) {
+  return Folder(graph).fold(runs, stop);
 }
 
 }  // namespace shardplan

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "planner/graph/graph.h"
+#include "planner/graph/repeats.h"
 
 namespace shardplan {
 
@@ -41,5 +42,8 @@ struct Folding {
 // segments, at narrow places, so that its weights can be gathered and its activations dropped in
 // pieces.
 Folding fold(const Graph& graph, std::span<const int> marks = {}, const std::stop_token& stop = {});
+
+// Folds along runs that are known already, and that cover the graph in order.
+Folding fold_along(const Graph& graph, std::span<const Run> runs, const std::stop_token& stop = {});
 
 }  // namespace shardplan

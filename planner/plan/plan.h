@@ -131,6 +131,7 @@ struct StoredParameter {
   Layout optimizer;
   std::vector<Step> sync;    // once a step: gradient to optimizer layout
   std::vector<Step> update;  // once a step: new weights from optimizer to stored layout
+  int zero = 0;              // the stage that these layouts amount to
   bool operator==(const StoredParameter&) const = default;
 };
 

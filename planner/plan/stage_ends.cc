@@ -67,7 +67,8 @@ void add_stage_ends(Plan& plan, Pricer& pricer, const Choices& choices,
                                          origin.gradient,
                                          storage.optimizer,
                                          pricer.sync_route(stand_ins[id], storage).steps,
-                                         pricer.update_route(stand_ins[id], storage).steps};
+                                         pricer.update_route(stand_ins[id], storage).steps,
+                                         storage.zero};
       for (const int stage : read) plan.stages[stage].parameters.push_back(parameter);
     } else {
       for (const int stage : read) plan.stages[stage].loaded.push_back({id, origin.value});

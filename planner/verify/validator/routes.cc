@@ -24,6 +24,9 @@ void check_use_routes(Inspection& inspection, const Block& block, const Use& use
 void check_parameter_routes(Inspection& inspection, const StoredParameter& parameter) {
   const Tensor& tensor = inspection.tensor(parameter.tensor);
   const FaultPlace place = inspection.tensor_place(parameter.tensor);
+  if (parameter.zero < 0 || parameter.zero > 3) {
+    inspection.fault(place, "its ZeRO stage is {}, not 0 to 3", parameter.zero);
+  }
   if (!tensor.needs_gradient) {
     if (parameter.sync.empty() && parameter.update.empty()) return;
     inspection.fault(place, "it is not trained, so it must have no sync or update steps");
