@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/within.h"
 #include "planner/canonical/canonical.h"
+#include "planner/explain/hidden_batch.h"
 #include "planner/export/export.h"
 #include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
@@ -26,6 +27,7 @@
 #include "server/server.h"
 #include "server/sources.h"
 #include "server/strategy_file/pins.h"
+#include "server/wire.h"
 
 namespace shardplan {
 namespace {
@@ -103,6 +105,7 @@ v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop
   plan.warnings.insert(plan.warnings.begin(), warnings.begin(), warnings.end());
   v1::Plan answer = validated_message(plan, stop);
   if (request.pins().ByteSizeLong() > 0) *answer.mutable_pins() = request.pins();
+  fill(answer.mutable_batch_dims(), hidden_batch_dims(plan, model.graph));
   if (asked.target) check_expressible(plan, *asked.target);
   return answer;
 }

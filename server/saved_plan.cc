@@ -6,17 +6,21 @@
 #include "server/plan_file.h"
 #include "server/plan_writing.h"
 #include "server/sources.h"
+#include "server/wire.h"
 
 namespace shardplan {
 
 SavedPlan read_saved_plan(const v1::File* file, const v1::Plan* message,
                           const std::stop_token& stop) {
-  if (message != nullptr) return {valid_plan(*message, stop), message->pins()};
+  if (message != nullptr) {
+    return {valid_plan(*message, stop), message->pins(), to_vector(message->batch_dims())};
+  }
   if (file == nullptr) refuse("give a plan, or a file that holds one");
   return within(label_of(*file, "plan"), [&] {
     std::vector<std::string> notes;
     const v1::Plan read = parse_plan_file(file->content(), stop, notes);
-    return SavedPlan{valid_plan(read, stop), read.pins(), std::move(notes)};
+    return SavedPlan{valid_plan(read, stop), read.pins(), to_vector(read.batch_dims()),
+                     std::move(notes)};
   });
 }
 

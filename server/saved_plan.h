@@ -15,6 +15,7 @@ namespace shardplan {
 struct SavedPlan {
   Plan plan;  // valid
   v1::Pins pins;
+  std::vector<int> batch_dims;
   std::vector<std::string> notes;  // of its reading
 };
 

@@ -77,6 +77,7 @@ std::vector<std::string> derived_faults(const v1::Plan& given, const Plan& plan,
                                         const std::stop_token& stop) {
   v1::Plan written = to_message(plan, stop);
   if (given.has_pins()) *written.mutable_pins() = given.pins();
+  *written.mutable_batch_dims() = given.batch_dims();
   if (given.SerializeAsString() == written.SerializeAsString()) return {};  // far quicker
   MismatchList mismatches;
   MessageDifferencer differencer;
