@@ -93,8 +93,7 @@ BufferProblem buffers_to_allocate(const v1::AllocateRequest& request, const std:
     const Plan plan = request.has_plan()
                           ? valid_plan(request.plan(), stop)
                           : valid_plan(parse_plan_file(content, stop, warnings), stop);
-    problem =
-        buffers_of_step(plan, request.rank(), stop, *response.mutable_step());
+    problem = buffers_of_step(plan, request.rank(), stop, *response.mutable_step());
   } else if (request.has_rank()) {
     refuse("a rank (--rank) is for a saved plan, and these are buffers");
   } else {

@@ -97,7 +97,8 @@ Order solve_order(const Desk& desk, bool with_progress) {
 Order order_plan(const Desk& desk) { return search_order(desk.planning, desk.request); }
 
 Order order_rank_view(const Desk& desk) {
-  const SplitMessage plan = split_off_field(desk.request, v1::ViewPlanRequest::kPlanRequestFieldNumber);
+  const SplitMessage plan =
+      split_off_field(desk.request, v1::ViewPlanRequest::kPlanRequestFieldNumber);
   Order order = search_order(desk.planning, plan.content);
   order.reply = [asked = parsed<v1::ViewPlanRequest>(plan.rest)](const Answer& answer) {
     return answer.views->view(asked.rank(), asked.with_programs());

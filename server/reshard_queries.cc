@@ -52,11 +52,11 @@ v1::ShardedTensor completed_target(const v1::ReshardRequest& request) {
   return target;
 }
 
-PriceOnMatrix read_price(const v1::ReshardRequest& request, int64_t devices, std::vector<std::string>& warnings) {
+PriceOnMatrix read_price(const v1::ReshardRequest& request, int64_t devices,
+                         std::vector<std::string>& warnings) {
   if (!request.has_cluster()) return price_by_volume;
-  return [cluster = read_cluster(request.cluster(), devices, warnings)](const DeviceMatrix& matrix) {
-    return price_by_links(matrix, cluster);
-  };
+  return [cluster = read_cluster(request.cluster(), devices, warnings)](
+             const DeviceMatrix& matrix) { return price_by_links(matrix, cluster); };
 }
 
 v1::StepKind leg_kind(const Leg& leg) {

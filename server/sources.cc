@@ -35,7 +35,8 @@ Cluster read_cluster(const v1::ClusterSource& source, std::vector<std::string>* 
   return cluster;
 }
 
-Cluster read_cluster(const v1::ClusterSource& source, int64_t devices, std::vector<std::string>& warnings) {
+Cluster read_cluster(const v1::ClusterSource& source, int64_t devices,
+                     std::vector<std::string>& warnings) {
   Cluster cluster = read_cluster(source, &warnings);
   if (device_count(cluster) < devices) {
     refuse("the cluster has {} devices; give one with at least {}", device_count(cluster), devices);

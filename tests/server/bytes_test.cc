@@ -34,7 +34,8 @@ TEST_CASE("a field is split off a message wherever its pieces end") {
 
 TEST_CASE("spoilt bytes are split only as protobuf would read them") {
   const std::string whole =
-      message_from<v1::ViewPlanRequest>("plan_request { threads: 3 } rank: 300").SerializeAsString();
+      message_from<v1::ViewPlanRequest>("plan_request { threads: 3 } rank: 300")
+          .SerializeAsString();
   std::mt19937 random(1);
   int refused = 0;
   for (int trial = 0; trial < 2000; ++trial) {

@@ -83,9 +83,10 @@ TEST_CASE("under full sharding the ranks' uneven shards add up to the model") {
   const Server server({.listen = {"127.0.0.1:0"}});
   Stub stub(channel_to(server));
   v1::ViewPlanRequest request;
-  *request.mutable_plan_request() = request_for("gpt2.json",
-                                        "cluster { preset: 'h100:1x7' } job { global_batch: 7 } "
-                                        "pins { dp: 7 zero: 3 shard_degree: 7 }");
+  *request.mutable_plan_request() =
+      request_for("gpt2.json",
+                  "cluster { preset: 'h100:1x7' } job { global_batch: 7 } "
+                  "pins { dp: 7 zero: 3 shard_degree: 7 }");
   std::set<int64_t> sizes;
   int64_t total = 0;
   for (int rank = 0; rank < 7; ++rank) {

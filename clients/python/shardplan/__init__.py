@@ -13,6 +13,8 @@ from shardplan.errors import (
     ShardplanError,
     UnreachableError,
 )
+from shardplan.files import load_placement, load_plan, save_placement, save_plan
+from shardplan.place_request import PlaceOptions
 from shardplan.plan_request import PlanOptions, plan_request
 from shardplan.solution import Solution
 
@@ -22,10 +24,15 @@ __all__ = [
     "Client",
     "DeadlineError",
     "NoSolutionError",
+    "PlaceOptions",
     "PlanOptions",
     "ShardplanError",
     "Solution",
     "Tls",
     "UnreachableError",
+    "load_placement",
+    "load_plan",
     "plan_request",
+    "save_placement",
+    "save_plan",
 ]

@@ -8,20 +8,19 @@ from typing import Literal, Self, TypeVar, Unpack
 from google.protobuf.message import Message
 
 from shardplan.connection import Connection, Tls
-from shardplan.errors import ShardplanError
+from shardplan.errors import BadInputError, ShardplanError
+from shardplan.files import AnyPath, write_file
+from shardplan.keywords import Size, enum_value, size_in_bytes, with_checked_methods
 from shardplan.place_request import PlaceOptions, place_request
 from shardplan.plan_request import (
-    AnyPath,
     PlanOptions,
     Target,
-    _choice,
     cluster_source,
-    enum_value,
     plan_request,
     read_file,
 )
 from shardplan.solution import Solution
-from shardplan.v1 import solve_pb2
+from shardplan.v1 import job_pb2, solve_pb2
 from shardplan.v1.allocate_pb2 import AllocateRequest, AllocateResponse, Buffer, BufferProblem
 from shardplan.v1.calibrate_pb2 import (
     CalibrateRequest,
@@ -40,7 +39,13 @@ from shardplan.v1.groups_pb2 import (
     GroupsResponse,
 )
 from shardplan.v1.operator_pb2 import OperatorRequest, OperatorResponse
-from shardplan.v1.partition_pb2 import EdgeList, PartitionRequest, PartitionResponse
+from shardplan.v1.partition_pb2 import (
+    EdgeDirection,
+    EdgeFormat,
+    EdgeList,
+    PartitionRequest,
+    PartitionResponse,
+)
 from shardplan.v1.place_pb2 import EmbeddingTable, PlaceResponse
 from shardplan.v1.plan_pb2 import Plan
 from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
@@ -49,24 +54,19 @@ from shardplan.v1.reshard_pb2 import ReshardRequest, ReshardResponse
 from shardplan.v1.solve_pb2 import Problem, SolveRequest, SolveUpdate
 from shardplan.v1.verify_pb2 import VerifyRequest, VerifyResponse
 
-EDGE_FORMATS = {"edges": "EDGE_FORMAT_EDGES", "metis": "EDGE_FORMAT_METIS"}
-EDGE_DIRECTIONS = {
-    "reversed": "EDGE_DIRECTION_REVERSED",
-    "undirected": "EDGE_DIRECTION_UNDIRECTED",
-}
-
 Response = TypeVar("Response", bound=Message)
 Update = TypeVar("Update", PlanUpdate, SolveUpdate)
 
 SERVICE = "/shardplan.v1.Planner/"
 
 
+@with_checked_methods
 class Client:
     """A connection to a planner. It is safe to share between threads.
 
     `server` is HOST:PORT or unix:PATH, and by default SHARDPLAN_SERVER. With neither, the client
-    starts a server of its own. Each call waits up to `wait_seconds` for a server that is starting,
-    restarting or busy, and gives up after `timeout_seconds` in all. `tls` is by default read from
+    starts a server of its own. Each call waits up to `wait` seconds for a server that is starting,
+    restarting or busy, and gives up after `timeout` seconds in all. `tls` is by default read from
     the environment.
     """
 
@@ -74,11 +74,11 @@ class Client:
         self,
         server: str | None = None,
         *,
-        wait_seconds: float = 60,
-        timeout_seconds: float | None = None,
+        wait: float = 60,
+        timeout: float | None = None,
         tls: Tls | None = None,
     ) -> None:
-        self._connection = Connection(server, tls, wait_seconds, timeout_seconds)
+        self._connection = Connection(server, tls, wait, timeout)
         self.address = self._connection.address
 
     def close(self) -> None:
@@ -138,7 +138,7 @@ class Client:
     def export(
         self,
         plan: Plan | AnyPath,
-        to: Target,
+        target: Target,
         output: AnyPath | None = None,
         *,
         stage: int | None = None,
@@ -150,13 +150,13 @@ class Client:
         request = ExportRequest(
             plan=plan if isinstance(plan, Plan) else None,
             file=None if isinstance(plan, Plan) else read_file(plan),
-            target=enum_value("Target", "to", to),
+            target=enum_value(job_pb2.Target, "target", target),
             file_name=Path(output or "").name,
             stage=stage,
         )
         response = self._call("Export", request, ExportResponse)
         if output is not None:
-            Path(output).write_bytes(response.binary or response.text.encode())
+            write_file(output, response.binary or response.text.encode())
         return response
 
     def allocate(
@@ -165,8 +165,8 @@ class Client:
         output: AnyPath | None = None,
         *,
         rank: int | None = None,
-        capacity: int | None = None,
-        alignment: int | None = None,
+        capacity: Size | None = None,
+        alignment: Size | None = None,
         time_limit: float | None = None,
         work: int | None = None,
         seed: int = 0,
@@ -174,12 +174,12 @@ class Client:
         """Offsets for buffers, a CSV file of them, or one rank's step of a plan or a saved one.
 
         They are also written to `output`, as CSV, if that is given. Raises NoSolutionError, saying
-        by how much, if no layout within `capacity` bytes is found.
+        by how much, if no layout within `capacity` is found.
         """
         request = AllocateRequest(
             rank=rank,
-            capacity=capacity,
-            alignment=alignment,
+            capacity=size_in_bytes("capacity", capacity),
+            alignment=size_in_bytes("alignment", alignment),
             time_limit_seconds=time_limit,
             work_budget=work,
             seed=seed,
@@ -193,18 +193,22 @@ class Client:
             request.problem.CopyFrom(BufferProblem(buffers=source))
         response = self._call("Allocate", request, AllocateResponse)
         if output is not None:
-            Path(output).write_bytes(response.csv.encode())
+            write_file(output, response.csv.encode())
         return response
 
     def calibrate(
         self,
         cluster: AnyPath | Cluster,
         *logs: AnyPath,
+        output: AnyPath | None = None,
         hints: RunHints | None = None,
         collectives: Iterable[CollectiveTiming] = (),
         kernels: Iterable[KernelTiming] = (),
     ) -> CalibrateResponse:
-        """Fits the cluster's figures to files of nccl-tests output, to timings, or to both."""
+        """Fits the cluster's figures to files of nccl-tests output, to timings, or to both.
+
+        The cluster file is also written to `output`, if that is given.
+        """
         request = CalibrateRequest(
             cluster=cluster_source(cluster),
             logs=map(read_file, logs),
@@ -212,7 +216,10 @@ class Client:
             collectives=collectives,
             kernels=kernels,
         )
-        return self._call("Calibrate", request, CalibrateResponse)
+        response = self._call("Calibrate", request, CalibrateResponse)
+        if output is not None:
+            write_file(output, response.cluster_file.encode())
+        return response
 
     def solve(
         self,
@@ -281,21 +288,24 @@ class Client:
         imbalance: float | None = None,
         contiguous: bool = False,
         cluster: AnyPath | Cluster | None = None,
+        inter_node_gbps: float | None = None,
         value_bytes: int | None = None,
         effort: float | None = None,
         seed: int = 0,
         threads: int = 0,
     ) -> PartitionResponse:
         """Each part's vertices, with the lists that it sends and receives."""
+        if cluster is None and inter_node_gbps is not None:
+            raise BadInputError("inter_node_gbps needs a cluster")
         request = PartitionRequest(
             file=None if isinstance(graph, EdgeList) else read_file(graph),
             edges=graph if isinstance(graph, EdgeList) else None,
             parts=parts,
-            format=_choice("format", format, EDGE_FORMATS),
-            direction=_choice("direction", direction, EDGE_DIRECTIONS),
+            format=enum_value(EdgeFormat, "format", format),
+            direction=enum_value(EdgeDirection, "direction", direction),
             imbalance=imbalance,
             contiguous=contiguous,
-            cluster=None if cluster is None else cluster_source(cluster),
+            cluster=None if cluster is None else cluster_source(cluster, inter_node_gbps),
             value_bytes=value_bytes,
             effort=effort,
             seed=seed,

@@ -10,7 +10,8 @@ from typing import TypeVar
 import grpc
 
 from shardplan.errors import BadInputError, error_for, seconds_until_retry
-from shardplan.plan_request import AnyPath, read_file
+from shardplan.files import AnyPath
+from shardplan.plan_request import read_file
 from shardplan.private_server import PrivateServer
 
 Result = TypeVar("Result")

@@ -24,7 +24,7 @@ class BusyError(ShardplanError):
 
 
 class DeadlineError(ShardplanError, TimeoutError):
-    """No answer came within `timeout_seconds`."""
+    """No answer came within the client's `timeout`."""
 
 
 def seconds_until_retry(failure: grpc.RpcError) -> float | None:

@@ -5,24 +5,27 @@ from collections.abc import Iterable
 from typing import Literal, TypedDict, Unpack
 
 from shardplan.errors import BadInputError
-from shardplan.plan_request import AnyPath, _bytes, _choice, cluster_source, read_file
+from shardplan.files import AnyPath
+from shardplan.keywords import Size, dtype_for, enum_value, size_in_bytes
+from shardplan.plan_request import Precision, cluster_source, read_file
 from shardplan.v1.cluster_pb2 import Cluster
-from shardplan.v1.place_pb2 import EmbeddingTable, PlacedTable, PlaceRequest, TableList
-
-OPTIMIZERS = {
-    word: "TABLE_OPTIMIZER_" + word.upper().replace("-", "_")
-    for word in ("rowwise-adagrad", "sgd", "adagrad", "adam")
-}
+from shardplan.v1.place_pb2 import (
+    EmbeddingTable,
+    PlacedTable,
+    PlaceRequest,
+    TableList,
+    TableOptimizer,
+)
 
 
 class PlaceOptions(TypedDict, total=False):
     """None is the same as leaving a keyword out."""
 
     inter_node_gbps: float | None
-    memory_limit: int | str | None
+    memory_limit: Size | None
     headroom: float | None
     optimizer: Literal["rowwise-adagrad", "sgd", "adagrad", "adam"] | None
-    precision: Literal["fp32", "fp16", "bf16"] | None
+    precision: Precision | None
     given: Iterable[PlacedTable] | None
     threads: int | None
 
@@ -33,15 +36,14 @@ def place_request(
     global_batch: int,
     **options: Unpack[PlaceOptions],
 ) -> PlaceRequest:
-    if unknown := sorted(options.keys() - PlaceOptions.__optional_keys__):
-        raise TypeError(f"there is no option {unknown[0]}")
+    precision = options.get("precision")
     request = PlaceRequest(
         cluster=cluster_source(cluster, options.get("inter_node_gbps")),
         global_batch=global_batch,
-        memory_limit_bytes=_bytes(options.get("memory_limit")),
+        memory_limit_bytes=size_in_bytes("memory_limit", options.get("memory_limit")),
         headroom=options.get("headroom"),
-        optimizer=_choice("optimizer", options.get("optimizer"), OPTIMIZERS),
-        precision=options.get("precision"),
+        optimizer=enum_value(TableOptimizer, "optimizer", options.get("optimizer")),
+        precision=None if precision is None else dtype_for(precision),
         given=options.get("given"),
         threads=options.get("threads"),
     )

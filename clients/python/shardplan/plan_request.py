@@ -2,20 +2,29 @@
 
 import mmap
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from shardplan.errors import BadInputError
+from shardplan.files import AnyPath
+from shardplan.keywords import (
+    Size,
+    choice,
+    dtype_for,
+    enum_value,
+    size_in_bytes,
+    with_checked_keywords,
+)
 from shardplan.onnx_weights import Content, is_onnx, without_weights
+from shardplan.v1 import job_pb2
 from shardplan.v1.cluster_pb2 import Cluster
 from shardplan.v1.graph_pb2 import Graph
-from shardplan.v1.job_pb2 import DESCRIPTOR, Job, LayoutPin, Pins
+from shardplan.v1.job_pb2 import Job, LayoutPin, Pins
 from shardplan.v1.planning_pb2 import ClusterSource, File, ModelSource, NamedDimension, PlanRequest
 
-AnyPath = str | os.PathLike[str]
 Target = Literal["torch", "jax", "mindspore", "megatron", "torchtitan"]
+Precision = Literal["bf16", "fp16", "fp32", "bfloat16", "float16", "float32"]
 
 
 class PlanOptions(TypedDict, total=False):
@@ -25,11 +34,11 @@ class PlanOptions(TypedDict, total=False):
     seq_len: int | None
     dims: Mapping[str, int] | None
     inter_node_gbps: float | None
-    memory_limit: int | str | None
+    memory_limit: Size | None
     headroom: float | None
     runtime: Literal["torch", "megatron"] | None
     attention: Literal["flash", "plain"] | None
-    precision: Literal["bf16", "fp16", "fp32"] | None
+    precision: Precision | None
     optimizer: Literal["adam", "momentum", "sgd"] | None
     dp: int | None
     tp: int | None
@@ -49,10 +58,7 @@ class PlanOptions(TypedDict, total=False):
     threads: int | None
 
 
-PRECISIONS = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
-SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])i?b?|b)?", re.IGNORECASE)
-
-
+@with_checked_keywords
 def plan_request(
     model: AnyPath | Graph, cluster: AnyPath | Cluster, **options: Unpack[PlanOptions]
 ) -> PlanRequest:
@@ -61,13 +67,11 @@ def plan_request(
     `model` is a config.json, its folder, an ONNX file, a graph file or a Graph. `cluster` is a
     preset such as "h100:2x8", a cluster file or a Cluster.
     """
-    if unknown := sorted(options.keys() - PlanOptions.__optional_keys__):
-        raise TypeError(f"there is no option {unknown[0]}")
     given: dict[str, Any] = dict(options)
-    if given.get("pp") == "auto":
-        del given["pp"]
-    given["recompute"] = enum_value("Recompute", "recompute", options.get("recompute"))
-    given["target"] = enum_value("Target", "target", options.get("target"))
+    if isinstance(given.get("pp"), str):
+        given["pp"] = choice("pp", given["pp"], {"auto": None})
+    given["recompute"] = enum_value(job_pb2.Recompute, "recompute", options.get("recompute"))
+    given["target"] = enum_value(job_pb2.Target, "target", options.get("target"))
     pins = Pins(**{name: given.get(name) for name in Pins.DESCRIPTOR.fields_by_name})
     pins.layouts.extend(
         LayoutPin(glob=glob, layout=layout) for glob, layout in (options.get("pins") or {}).items()
@@ -126,37 +130,13 @@ def cluster_source(cluster: AnyPath | Cluster, gbps: float | None = None) -> Clu
 
 
 def _job(options: PlanOptions) -> Job:
+    precision = options.get("precision")
     return Job(
         global_batch=options.get("global_batch"),
-        runtime=enum_value("Runtime", "runtime", options.get("runtime")),
-        optimizer=enum_value("Optimizer", "optimizer", options.get("optimizer")),
-        attention=enum_value("AttentionKernel", "attention", options.get("attention")),
-        precision=_choice("precision", options.get("precision"), PRECISIONS),
-        memory_limit_bytes=_bytes(options.get("memory_limit")),
+        runtime=enum_value(job_pb2.Runtime, "runtime", options.get("runtime")),
+        optimizer=enum_value(job_pb2.Optimizer, "optimizer", options.get("optimizer")),
+        attention=enum_value(job_pb2.AttentionKernel, "attention", options.get("attention")),
+        precision=None if precision is None else dtype_for(precision),
+        memory_limit_bytes=size_in_bytes("memory_limit", options.get("memory_limit")),
         headroom=options.get("headroom"),
     )
-
-
-def _choice(keyword: str, word: str | None, choices: Mapping[str, str]) -> str | None:
-    if word is None:
-        return None
-    if word.lower() not in choices:
-        raise BadInputError(f"{keyword} is {word!r}; choose from {', '.join(choices)}")
-    return choices[word.lower()]
-
-
-def enum_value(enum: str, keyword: str, word: str | None) -> str | None:
-    """The name of the value that ends in `word`: "full" is RECOMPUTE_FULL."""
-    names = [value.name for value in DESCRIPTOR.enum_types_by_name[enum].values if value.number]
-    return _choice(keyword, word, {name.rpartition("_")[2].lower(): name for name in names})
-
-
-def _bytes(size: int | str | None) -> int | None:
-    """GB means GiB, as on a device's data sheet."""
-    if not isinstance(size, str):
-        return size
-    parts = SIZE.fullmatch(size.strip())
-    if parts is None:
-        raise BadInputError(f"memory_limit is {size!r}; give bytes, or a size such as '70GiB'")
-    power = "kmgt".index(parts[2].lower()) + 1 if parts[2] else 0
-    return int(float(parts[1]) * 1024**power)

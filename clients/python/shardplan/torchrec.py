@@ -18,6 +18,8 @@ from shardplan.errors import BadInputError, NoSolutionError
 from shardplan.v1 import place_pb2
 from shardplan.v1.place_pb2 import EmbeddingTable, PlacedTable, PlaceResponse
 
+__all__ = ["sharding_plan", "tables_of"]
+
 DeviceType = Literal["cuda", "cpu"]
 
 PRECISIONS = {DataType.FP32: "fp32", DataType.FP16: "fp16", DataType.BF16: "bf16"}

@@ -144,7 +144,7 @@ def test_errors_carry_the_explanation(client):
         client.plan(GPT2, "h100:1x8", recompute="some")
     with pytest.raises(shardplan.BadInputError, match="memory_limit is 'lots'"):
         client.plan(GPT2, "h100:1x8", memory_limit="lots")
-    with pytest.raises(TypeError, match="no option microbatch"):
+    with pytest.raises(TypeError, match="no keyword 'microbatch'"):
         client.plan(GPT2, "h100:1x8", microbatch=1)
 
 
@@ -165,7 +165,7 @@ def test_it_waits_for_a_server_that_starts_late_or_restarts(start_server, tmp_pa
 
 def test_an_absent_server_is_named(tmp_path):
     with (
-        shardplan.Client(f"unix:{tmp_path}/nobody", wait_seconds=0.2) as client,
+        shardplan.Client(f"unix:{tmp_path}/nobody", wait=0.2) as client,
         pytest.raises(shardplan.UnreachableError, match=f"{tmp_path}/nobody"),
     ):
         neighbours(client)

@@ -94,7 +94,7 @@ def endless_problem():
 
 def occupy(pool, server):
     """Keeps a worker busy until the server dies, or the client that is returned is closed."""
-    client = shardplan.Client(server.address, wait_seconds=0)
+    client = shardplan.Client(server.address, wait=0)
     pool.submit(client.solve, endless_problem(), time_limit=100, threads=1)
     wait_until(lambda: server.metrics()["shardplan_tasks_running"] == 1)
     return client
@@ -140,7 +140,7 @@ def is_let_in(address, keys, ca=None, name=None):
     probe = run("shardplan", "health", "--server", address, *flags)
     own = [keys / f"{name}.crt", keys / f"{name}.key"] if name else []
     tls = shardplan.Tls(keys / f"{ca}.crt", *own) if ca else None
-    with shardplan.Client(address, wait_seconds=0, tls=tls) as client:
+    with shardplan.Client(address, wait=0, tls=tls) as client:
         try:
             client.estimate(MLP, "h100:1x4")
         except shardplan.UnreachableError:
@@ -300,7 +300,7 @@ def test_clients_wait_for_a_busy_server_or_say_that_it_is(sidecar):
     with (
         ThreadPoolExecutor() as pool,
         occupy(pool, server) as blocker,
-        shardplan.Client(server.address, wait_seconds=0) as hasty,
+        shardplan.Client(server.address, wait=0) as hasty,
         shardplan.Client(server.address) as patient,
     ):
         with pytest.raises(shardplan.BusyError, match="queue is full"):
@@ -322,7 +322,7 @@ def test_a_timeout_gives_up_and_frees_the_queue(sidecar):
     with (
         ThreadPoolExecutor() as pool,
         occupy(pool, server),
-        shardplan.Client(server.address, timeout_seconds=0.3) as client,
+        shardplan.Client(server.address, timeout=0.3) as client,
     ):
         with pytest.raises(shardplan.DeadlineError):
             client.plan(MLP, "h100:1x4")

@@ -8,13 +8,13 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from shardplan.attributes import AttributeValue
 from shardplan.jax.fixed_values import FixedValues
 from shardplan.jax.program import Equation, Shape, Value
 
 # For each dimension of a tensor, the dimensions of a value that it joins, major first.
 # Along the value's other dimensions all elements are equal.
 Groups = tuple[tuple[int, ...], ...]
-Attribute = bool | int | float | str | Sequence[int]
 
 _DTYPES = ("bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 
@@ -44,7 +44,7 @@ class Operator:
     kind: str
     inputs: list[Tensor]
     outputs: list[Tensor]
-    attributes: dict[str, Attribute]
+    attributes: dict[str, AttributeValue]
     equation: Equation | None = None
     reads: list[View] = field(default_factory=list)
     writes: list[View] = field(default_factory=list)
@@ -113,7 +113,7 @@ class Builder:
         reads: Sequence[View],
         groups: Sequence[Groups] | None = None,
         /,
-        **attributes: Attribute,
+        **attributes: AttributeValue,
     ) -> None:
         """An operator that writes the equation's outputs, arranged as `groups`."""
         word = kind.rpartition(".")[2]

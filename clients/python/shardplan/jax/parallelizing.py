@@ -2,20 +2,21 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, Unpack
 
 import jax
-from google.protobuf import json_format
 
 from shardplan.client import Client
 from shardplan.errors import BadInputError
+from shardplan.files import AnyPath, write_message
 from shardplan.jax.capture import Captured, capture
 from shardplan.jax.limits import check_expressible
 from shardplan.jax.own_cluster import own_cluster
 from shardplan.jax.parallel import Parallel
 from shardplan.jax.tracing import DimsByName, signature_of
-from shardplan.plan_request import AnyPath, PlanOptions
+from shardplan.keywords import check_keywords, with_checked_keywords
+from shardplan.plan_request import PlanOptions
+from shardplan.saved_plan import valid_plan
 from shardplan.v1.cluster_pb2 import Cluster
 from shardplan.v1.graph_pb2 import Graph
 from shardplan.v1.plan_pb2 import Plan
@@ -55,31 +56,33 @@ def parallelize(
             options["attention"] = options.get("attention") or "plain"  # XLA keeps the scores
             chosen = client.plan(captured.graph, cluster or own_cluster(devices), **options)
         else:
-            chosen = _saved_plan(client, plan, captured)
+            chosen = valid_plan(client, plan)
+            _check_saved_plan(client, chosen, captured)
     for warning in chosen.warnings:
         warnings.warn(f"shardplan: {warning}", stacklevel=2)
     return Parallel(captured, chosen, devices)
 
 
+@with_checked_keywords
 def export(
     loss_fn: Callable[..., Any],
     params: Any,
     *batch: Any,
-    path: AnyPath | None = None,
+    output: AnyPath | None = None,
     has_aux: bool = False,
     batch_dims: DimsByName | None = None,
     sequence_dims: DimsByName | None = None,
 ) -> Graph:
-    """The function's graph, also written to `path` as a graph file if that is given."""
+    """The function's graph, also written to `output` as a graph file if that is given."""
     signature = signature_of(loss_fn, params, batch, batch_dims or {}, has_aux)
     graph = capture(signature, sequence_dims or {}).graph
-    if path is not None:
-        text = json_format.MessageToJson(graph, preserving_proto_field_name=True)
-        Path(path).write_text(text + "\n", encoding="utf-8")
+    if output is not None:
+        write_message(graph, output)
     return graph
 
 
 def _check_options(options: PlanOptions, plan: object, cluster: object) -> None:
+    check_keywords(parallelize, options)
     given = sorted(
         name for name, value in {**options, "cluster": cluster}.items() if value is not None
     )
@@ -91,14 +94,7 @@ def _check_options(options: PlanOptions, plan: object, cluster: object) -> None:
         raise BadInputError("target must be jax, since that is what runs the plan")
 
 
-def _saved_plan(client: Client, saved: Plan | AnyPath, captured: Captured) -> Plan:
-    """The server judges it first, since its messages name a fault's place."""
-    verdict = client.verify(saved)
-    if not verdict.valid:
-        raise BadInputError(f"the plan is not valid: {'; '.join(verdict.faults)}")
-    if not isinstance(saved, Plan):
-        text = Path(saved).read_text(encoding="utf-8-sig")
-        saved = json_format.Parse(text, Plan(), ignore_unknown_fields=True)
+def _check_saved_plan(client: Client, saved: Plan, captured: Captured) -> None:
     check_expressible(saved)
     if saved.job.global_batch != captured.signature.samples:
         raise BadInputError(
@@ -112,7 +108,6 @@ def _saved_plan(client: Client, saved: Plan | AnyPath, captured: Captured) -> Pl
         raise BadInputError(
             "the plan is of another graph; plan the one that shardplan.jax.export gives"
         )
-    return saved
 
 
 def _outline(graph: Graph) -> tuple[object, ...]:

@@ -32,8 +32,8 @@ class Comparison:
 
 def check(
     model: nn.Module,
-    args: tuple[Any, ...] = (),
-    kwargs: Mapping[str, Any] | None = None,
+    example_args: tuple[Any, ...] = (),
+    example_kwargs: Mapping[str, Any] | None = None,
     *,
     tolerance: float | None = None,
     **options: Any,
@@ -43,7 +43,7 @@ def check(
     Every rank calls this, and needs room for the whole model. It raises ShardplanError if the loss
     or a gradient is off by more than `tolerance`, which by default suits the plan's precision.
     """
-    kwargs = kwargs or {}
+    args, kwargs = example_args, example_kwargs or {}
     parallel = parallelize(copy.deepcopy(model), args, kwargs, **options)
     together(lambda: _require_repeatable(parallel.plan))
     loss = parallel.train_step(*args, **kwargs)

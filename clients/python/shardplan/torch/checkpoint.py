@@ -4,7 +4,6 @@ One holds `model` and `optimizer`, as PyTorch's `get_state_dict` names their con
 `steps_taken`. Every rank calls these functions, with a folder that all ranks share.
 """
 
-import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -20,18 +19,18 @@ from torch.distributed.tensor import DTensor
 from torch.optim import Optimizer
 
 from shardplan.errors import BadInputError, ShardplanError
+from shardplan.files import AnyPath
 from shardplan.torch.model import from_all_stages
 from shardplan.torch.ranks import together
 from shardplan.torch.weights import require_fit
 
-Folder = str | os.PathLike[str]
 Group = dict[str, Any]  # of an optimizer's parameters
 
 # The plain scalars in PyTorch's optimizers. For a scalar parameter, shape cannot tell them apart.
 _COUNTERS = {"step", "mu_product", "eta", "mu"}
 
 
-def save(model: nn.Module, optimizer: Optimizer | None, path: Folder) -> None:
+def save(model: nn.Module, optimizer: Optimizer | None, path: AnyPath) -> None:
     """Each rank writes its shards. Neither the model nor the optimizer changes."""
     groups = _groups_of_all_stages(model, optimizer)
     contents = together(lambda: _contents(model, optimizer, groups))
@@ -39,7 +38,7 @@ def save(model: nn.Module, optimizer: Optimizer | None, path: Folder) -> None:
         state_dict_saver.save(contents, checkpoint_id=path)
 
 
-def load(model: nn.Module, optimizer: Optimizer | None, path: Folder) -> None:
+def load(model: nn.Module, optimizer: Optimizer | None, path: AnyPath) -> None:
     """Loads in place, whatever plan and number of ranks wrote the checkpoint.
 
     One that does not fit is refused before anything changes. The optimizer need not have stepped.
@@ -128,7 +127,7 @@ def _names_by_group(model: nn.Module, optimizer: Optimizer) -> list[list[str]]:
     return [[names[id(parameter)] for parameter in group] for group in groups]
 
 
-def _read_metadata(path: Folder) -> Metadata:
+def _read_metadata(path: AnyPath) -> Metadata:
     try:
         return FileSystemReader(path).read_metadata()
     except OSError as error:
@@ -184,7 +183,7 @@ def _state_target(parameter: Tensor, name: str, field: str, saved: TensorStorage
     return torch.empty(saved.size, dtype=saved.properties.dtype)
 
 
-def _read(targets: dict[str, Any], path: Folder) -> dict[str, Any]:
+def _read(targets: dict[str, Any], path: AnyPath) -> dict[str, Any]:
     with _explained(f"cannot read the checkpoint {path}"):
         state_dict_loader.load(targets, checkpoint_id=path)
     return targets

@@ -14,7 +14,10 @@ from torch.distributed.tensor import DTensor
 
 from shardplan.client import Client
 from shardplan.errors import BadInputError
-from shardplan.plan_request import AnyPath, PlanOptions
+from shardplan.files import AnyPath
+from shardplan.keywords import check_keywords, dtype_for
+from shardplan.plan_request import PlanOptions
+from shardplan.saved_plan import valid_plan
 from shardplan.torch.capture import capture
 from shardplan.torch.dtensors import device_mesh
 from shardplan.torch.executor.network import open_network
@@ -23,7 +26,7 @@ from shardplan.torch.model import ParallelModel
 from shardplan.torch.modes import Modes
 from shardplan.torch.own_cluster import own_cluster, own_device
 from shardplan.torch.ranks import from_rank_zero, require_same, together
-from shardplan.torch.saved_plans import plan_like, precision_for, read_plan
+from shardplan.torch.saved_plans import plan_like, precision_for
 from shardplan.torch.stages import holders_of, made_whole, stand_ins_for
 from shardplan.torch.state import Placement, has_hooks, install, layouts_of
 from shardplan.torch.weight_files import Weights
@@ -32,7 +35,7 @@ from shardplan.v1.cluster_pb2 import Cluster
 from shardplan.v1.graph_pb2 import Graph
 from shardplan.v1.plan_pb2 import Plan
 
-_PRECISIONS = {"bf16": torch.bfloat16, "fp32": torch.float32}
+_PRECISIONS = {"bfloat16": torch.bfloat16, "float32": torch.float32}
 _SET_BY_EXAMPLE = ("global_batch", "seq_len")
 
 
@@ -66,9 +69,11 @@ def parallelize(
     together(lambda: _check_request(model, precision, plan, options))
     if options.get("pp") is None and options.get("virtual_stages") is None:
         options["pp"] = 1  # with a pipeline, a script sees only some of the parameters
+    if plan and cluster:
+        warnings.warn("shardplan: cluster= is ignored, since plan= has its own", stacklevel=2)
     cluster = cluster or (None if plan else own_cluster(device))
     saved = Plan.FromString(from_rank_zero(lambda: _read(plan, server))) if plan else None
-    dtype = _PRECISIONS[precision.lower()] if precision else precision_for(model, saved)
+    dtype = _PRECISIONS[dtype_for(precision)] if precision else precision_for(model, saved)
     capture_model = partial(
         capture,
         model,
@@ -118,7 +123,7 @@ def parallelize(
 
 def _read(plan: Plan | AnyPath, server: str | None) -> bytes:
     with Client(server) as client:
-        return read_plan(client, plan).SerializeToString()
+        return valid_plan(client, plan).SerializeToString()
 
 
 def _check_request(
@@ -129,11 +134,10 @@ def _check_request(
         raise BadInputError(
             "compile: blocks cannot be compiled with torch.compile; they run eagerly"
         )
-    if precision is not None and precision.lower() not in _PRECISIONS:
-        why = "fp16 needs loss scaling, which a step does not do; " * (precision.lower() == "fp16")
-        raise BadInputError(
-            f"precision is {precision!r}; {why}choose from {', '.join(_PRECISIONS)}"
-        )
+    check_keywords(parallelize, options)
+    if precision is not None and (dtype := dtype_for(precision)) not in _PRECISIONS:
+        why = "fp16 needs loss scaling, which a step does not do; " * (dtype == "float16")
+        raise BadInputError(f"precision is {precision!r}; {why}choose from bf16, fp32")
     if plan is not None and given:
         raise BadInputError(f"plan= has decided everything, so {given[0]}= cannot be given with it")
     if fixed := [name for name in given if name in _SET_BY_EXAMPLE]:

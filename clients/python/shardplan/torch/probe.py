@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -16,7 +15,8 @@ from torch.nn.functional import linear, scaled_dot_product_attention
 
 from shardplan.client import Client
 from shardplan.errors import BadInputError
-from shardplan.plan_request import AnyPath
+from shardplan.files import AnyPath
+from shardplan.keywords import with_checked_keywords
 from shardplan.torch.own_cluster import own_cluster, own_device
 from shardplan.torch.ranks import from_all, from_rank_zero, together
 from shardplan.v1 import calibrate_pb2, layout_pb2
@@ -59,16 +59,17 @@ _ON_GPU = _Workload(
 )
 
 
+@with_checked_keywords
 def calibrate(
     cluster: AnyPath | Cluster | None = None,
     *,
     server: str | None = None,
-    path: AnyPath | None = None,
+    output: AnyPath | None = None,
 ) -> Cluster:
     """The cluster with this job's measured rates and delays. Every rank calls this.
 
     `cluster` gives the size, and what is not measured; by default it is the job's own preset.
-    Rank 0 writes the cluster file to `path`. All ranks work at once, as they do in training.
+    Rank 0 writes the cluster file to `output`. All ranks work at once, as they do in training.
     """
     if not dist.is_initialized():
         raise BadInputError("call torch.distributed.init_process_group before calibrate")
@@ -85,9 +86,9 @@ def calibrate(
 
     def fit() -> bytes:
         with Client(server) as client:
-            answer = client.calibrate(start, collectives=collectives, kernels=kernels)
-        if path is not None:
-            Path(path).write_text(answer.cluster_file, encoding="utf-8")
+            answer = client.calibrate(
+                start, output=output, collectives=collectives, kernels=kernels
+            )
         return answer.cluster.SerializeToString()
 
     return Cluster.FromString(from_rank_zero(fit))

@@ -2,30 +2,17 @@
 
 import math
 import warnings
-from pathlib import Path
 from typing import cast
 
 import torch
-from google.protobuf import json_format
 from torch import nn
 
 from shardplan.client import Client
 from shardplan.errors import BadInputError
-from shardplan.plan_request import AnyPath, PlanOptions
+from shardplan.plan_request import PlanOptions
 from shardplan.v1.graph_pb2 import Graph
 from shardplan.v1.job_pb2 import RUNTIME_MEGATRON, Optimizer, Recompute
 from shardplan.v1.plan_pb2 import Plan
-
-
-def read_plan(client: Client, saved: Plan | AnyPath) -> Plan:
-    """The server judges it first, since its messages name a fault's place."""
-    verdict = client.verify(saved)
-    if not verdict.valid:
-        raise BadInputError(f"the plan is not valid: {'; '.join(verdict.faults)}")
-    if isinstance(saved, Plan):
-        return saved
-    text = Path(saved).read_text(encoding="utf-8-sig")
-    return json_format.Parse(text, Plan(), ignore_unknown_fields=True)
 
 
 def precision_for(model: nn.Module, saved: Plan | None) -> torch.dtype | None:

@@ -19,7 +19,7 @@ from shardplan.jax.own_cluster import own_cluster
 
 def test_a_plan_from_the_command_line_runs(tmp_path):
     model = convnet()
-    export(*model, path=tmp_path / "graph.json")
+    export(*model, output=tmp_path / "graph.json")
     program = Path(os.environ["SHARDPLAN_BIN"], "shardplan")
     flags = ["--cluster", "h100:1x8", "--for", "jax", "--tp", "2", "-o", tmp_path / "plan.json"]
     subprocess.run([program, "plan", tmp_path / "graph.json", *flags], check=True, timeout=600)

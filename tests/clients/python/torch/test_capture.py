@@ -230,7 +230,7 @@ def test_a_custom_operator_keeps_its_backward_and_takes_a_rule(client):
 
 def test_the_command_line_plans_an_exported_file(tmp_path):
     model, inputs = zoo.llama(4, num_hidden_layers=1)
-    graph = export(model, (), inputs, path=tmp_path / "graph.json", precision="bf16")
+    graph = export(model, (), inputs, output=tmp_path / "graph.json", precision="bf16")
     command = [Path(os.environ["SHARDPLAN_BIN"]) / "shardplan", "plan", tmp_path / "graph.json"]
     printed = subprocess.check_output([*command, "--cluster", "h100:1x2", "--json"], timeout=60)
     planned = {each["name"]: each for each in json.loads(printed)["graph"]["tensors"]}

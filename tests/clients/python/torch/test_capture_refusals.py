@@ -127,7 +127,7 @@ def test_the_surroundings_and_the_arguments_are_checked(tmp_path):
     with pytest.raises(BadInputError, match="give a tuple"):
         capture(model, x)
     with pytest.raises(BadInputError, match="precision is 'fp8'"):
-        export(model, (x,), path=tmp_path / "graph.json", precision="fp8")
+        export(model, (x,), output=tmp_path / "graph.json", precision="fp8")
     with pytest.raises(BadInputError, match="not an operator"):
         register_rule(torch.sin, "a->a")
 

@@ -25,7 +25,7 @@ def probe(hosts, **keywords):
 
 def test_every_rank_gets_the_cluster_that_is_saved(ranks, server, tmp_path, request):
     path = tmp_path / "cluster.json"
-    results = ranks.run(4, probe, "aabb", path=path)
+    results = ranks.run(4, probe, "aabb", output=path)
     assert results[0][1] == {(1, 2), (2, 1), (2, 2)}
     model = request.config.rootpath / "examples" / "mlp.graph.json"
     with Client(server) as client:

@@ -187,7 +187,7 @@ def command_line_plan(programs, path, *arguments):
 
 def test_a_plan_of_an_exported_graph_runs_as_it_is(ranks, programs, tmp_path):
     model, batch = zoo.bert(batch=4)
-    shardplan.torch.export(model, (), batch, path=tmp_path / "graph.json")
+    shardplan.torch.export(model, (), batch, output=tmp_path / "graph.json")
     path = tmp_path / "plan.json"
     saved = command_line_plan(programs, path, "plan", tmp_path / "graph.json", "--sample", "5")
     assert ranks.run(4, train_by_saved_plan, path, "bert")[0][0] == saved["fingerprint"]

@@ -2,7 +2,8 @@
 
 import math
 
-from shardplan.jax.builder import Attribute, Builder, Groups, View, dtype_of, in_order
+from shardplan.attributes import AttributeValue
+from shardplan.jax.builder import Builder, Groups, View, dtype_of, in_order
 from shardplan.jax.fixed_values import number_in
 from shardplan.jax.primitives import ELEMENTWISE
 from shardplan.jax.program import Equation, Value
@@ -53,7 +54,7 @@ def _changes_nothing(equation: Equation) -> bool:
     return equation.primitive in ("copy", "name")
 
 
-def _known_kind(equation: Equation) -> tuple[str, list[Value], dict[str, Attribute]] | None:
+def _known_kind(equation: Equation) -> tuple[str, list[Value], dict[str, AttributeValue]] | None:
     inputs = equation.inputs
     numbers = [n if (n := number_in(x)) is not None and math.isfinite(n) else None for x in inputs]
     if equation.primitive in ("add", "mul", "max") and numbers[0] is not None:
@@ -86,7 +87,11 @@ def _pointwise(builder: Builder, equation: Equation, operands: list[Value], func
 
 
 def _add(
-    builder: Builder, kind: str, equation: Equation, operands: list[Value], **attributes: Attribute
+    builder: Builder,
+    kind: str,
+    equation: Equation,
+    operands: list[Value],
+    **attributes: AttributeValue,
 ) -> None:
     order = _order(builder, equation.output, operands)
     varying = set().union(*map(builder.varying, operands))

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
-from google.protobuf.json_format import MessageToJson
 from torch import Tensor, nn
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from shardplan.errors import BadInputError
-from shardplan.plan_request import PRECISIONS, AnyPath
+from shardplan.files import AnyPath, write_message
+from shardplan.keywords import dtype_for, with_checked_keywords
+from shardplan.plan_request import Precision
 from shardplan.torch.capture.arguments import Arguments
 from shardplan.torch.capture.captured import Captured
 from shardplan.torch.capture.emit import Emitter, wanted_names
@@ -51,24 +51,28 @@ def capture(
         return _assemble(model, arguments, traced, lowered, dims)
 
 
+@with_checked_keywords
 def export(
     model: nn.Module,
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any] | None = None,
+    example_args: tuple[Any, ...] = (),
+    example_kwargs: Mapping[str, Any] | None = None,
     *,
-    path: AnyPath,
-    precision: str | None = None,
+    output: AnyPath | None = None,
+    precision: Precision | None = None,
     batch_dims: DimsByName | None = None,
     sequence_dims: DimsByName | None = None,
 ) -> Graph:
-    """Writes the model's graph file, for `shardplan plan`. `precision` is bf16, fp16 or fp32."""
-    if precision is not None and precision.lower() not in PRECISIONS:
-        raise BadInputError(f"precision is {precision!r}; choose from {', '.join(PRECISIONS)}")
-    dtype = getattr(torch, PRECISIONS[precision.lower()]) if precision else None
+    """The model's graph, also written to `output` as a graph file if that is given."""
     graph = capture(
-        model, args, kwargs, dtype=dtype, batch_dims=batch_dims, sequence_dims=sequence_dims
+        model,
+        example_args,
+        example_kwargs,
+        dtype=None if precision is None else getattr(torch, dtype_for(precision)),
+        batch_dims=batch_dims,
+        sequence_dims=sequence_dims,
     ).graph
-    Path(path).write_text(MessageToJson(graph, preserving_proto_field_name=True) + "\n")
+    if output is not None:
+        write_message(graph, output)
     return graph
 
 

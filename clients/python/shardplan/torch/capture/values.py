@@ -8,17 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shardplan.attributes import AttributeValue
 from shardplan.torch.capture.captured import ForeignCall, RunningStatistics
 
 Shape = tuple[int, ...]
-Attribute = bool | int | float | str | Sequence[int]
 
 
 @dataclass(eq=False)
 class Operation:
     kind: str
     inputs: Sequence["Value"]
-    attributes: dict[str, Attribute]
+    attributes: dict[str, AttributeValue]
     outputs: list["Value"] = field(default_factory=list)
     call: ForeignCall | None = None
     statistics: RunningStatistics | None = None
@@ -50,7 +50,7 @@ def operate(
     kind: str,
     inputs: Sequence[Value | None],
     outputs: Sequence[tuple[Sequence[int], torch.dtype]],
-    **attributes: Attribute | None,
+    **attributes: AttributeValue | None,
 ) -> Operation:
     """Inputs and attributes that are None are left out."""
     given = [value for value in inputs if value is not None]
@@ -68,7 +68,7 @@ def apply(
     inputs: Sequence[Value | None],
     shape: Sequence[int],
     /,
-    **attributes: Attribute | None,
+    **attributes: AttributeValue | None,
 ) -> Value:
     """An operation with one output, of its first input's dtype."""
     assert inputs[0] is not None

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from shardplan.attributes import AttributeValue
 from shardplan.torch.capture.captured import ForeignCall
 from shardplan.torch.capture.lowerings.foreign import runner
 from shardplan.torch.capture.lowerings.shapes import cast, expand
 from shardplan.torch.capture.registry import Call, lowers, rewrites
 from shardplan.torch.capture.schemas import aten, flat_arguments, is_random, name_of
 from shardplan.torch.capture.values import (
-    Attribute,
     Shape,
     Value,
     apply,
@@ -36,7 +36,7 @@ def _common_shape(operands: Sequence[Value]) -> Shape:
 
 
 def elementwise(
-    kind: str, operands: Sequence[Value], dtype: torch.dtype, **attributes: Attribute
+    kind: str, operands: Sequence[Value], dtype: torch.dtype, **attributes: AttributeValue
 ) -> Value:
     small = [unexpanded(value) for value in operands]
     operation = operate(kind, small, [(_common_shape(small), dtype)], **attributes)
