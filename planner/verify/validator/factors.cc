@@ -185,8 +185,8 @@ class FactorCheck {
 }  // namespace
 
 std::optional<std::vector<Cuts>> check_factor_cuts(Inspection& inspection, const Block& block,
-                                                   const Instruction& instruction) {
-  const Rule& rule = inspection.rules[instruction.op];
+                                                   const Instruction& instruction,
+                                                   const Rule& rule) {
   const std::vector<Sighting> sightings = sightings_in(rule, block, instruction);
   FactorCheck check(inspection, inspection.operator_place(instruction.op, &block), rule);
   for (const Sighting& sighting : sightings) {

@@ -191,10 +191,12 @@ void check_operand_gradients(Inspection& inspection, const CutOperator& op,
 // False if its layouts make no sense under its rule.
 bool check_instruction(Inspection& inspection, const Block& block, const Instruction& instruction,
                        std::vector<bool>& receives_gradient) {
-  std::optional<std::vector<Cuts>> factors = check_factor_cuts(inspection, block, instruction);
+  const Rule& rule = inspection.rules[instruction.op];
+  std::optional<std::vector<Cuts>> factors =
+      check_factor_cuts(inspection, block, instruction, rule);
   if (!factors) return false;
-  CutOperator op = {block, instruction, inspection.rules[instruction.op],
-                    inspection.operator_place(instruction.op, &block), std::move(*factors)};
+  CutOperator op = {block, instruction, rule, inspection.operator_place(instruction.op, &block),
+                    std::move(*factors)};
   for (FactorId factor = 0; factor < count(op.factors); ++factor) {
     const FactorKind kind = op.rule.factors[factor].kind;
     const AxisSet axes = split_axes(op.factors[factor]);
