@@ -1,6 +1,7 @@
 #include "server/estimate_messages.h"
 
 #include "server/enums.h"
+#include "server/wire.h"
 
 namespace shardplan {
 
