@@ -1,6 +1,5 @@
 #include "planner/search/pins.h"
 
-#include <array>
 #include <functional>
 #include <numeric>
 
@@ -8,40 +7,10 @@
 
 #include "base/errors.h"
 #include "device_matrix/device_matrix.h"
+#include "planner/search/pin_reading.h"
 
 namespace shardplan {
 namespace {
-
-struct Degree {
-  std::string_view name;
-  std::optional<int64_t> Pins::* pin;
-};
-
-constexpr std::array<Degree, 8> kDegrees = {{{"dp", &Pins::dp},
-                                             {"tp", &Pins::tp},
-                                             {"micro_batch", &Pins::micro_batch},
-                                             {"shard_degree", &Pins::shard_degree},
-                                             {"cp", &Pins::cp},
-                                             {"ep", &Pins::ep},
-                                             {"pp", &Pins::pp},
-                                             {"virtual_stages", &Pins::virtual_stages}}};
-
-constexpr int kMostLayoutPins = 1000;
-
-void check_ranges(const Pins& pins) {
-  for (const Degree& degree : kDegrees) {
-    const int64_t value = (pins.*degree.pin).value_or(1);
-    if (value < 1 || value > kMaxGlobalBatch) {
-      refuse("{}: {} is outside 1 to {}", degree.name, value, kMaxGlobalBatch);
-    }
-  }
-  if (pins.zero && (*pins.zero < 0 || *pins.zero > 3)) {
-    refuse("zero: {} is outside 0 to 3", *pins.zero);
-  }
-  if (count(pins.layouts) > kMostLayoutPins) {
-    refuse("pin: {} are given; the limit is {}", pins.layouts.size(), kMostLayoutPins);
-  }
-}
 
 // The pinned ones of dp, cp, tp and pp must leave a whole number of devices to the others.
 void check_product(const Pins& pins, int64_t devices) {
@@ -74,7 +43,7 @@ void check_product(const Pins& pins, int64_t devices) {
 }  // namespace
 
 void check_pins(const Pins& pins, const Job& job) {
-  check_ranges(pins);
+  check_pin_ranges(pins);
   if (!pins.layouts.empty() && traits_of(job.runtime).classic_only) {
     refuse("pin: this runtime runs only classic layouts, so pin their degrees instead");
   }

@@ -10,18 +10,11 @@
 #include "planner/plan/staging.h"
 #include "planner/rules/catalog.h"
 #include "planner/search/effort.h"
+#include "planner/search/pin_reading.h"
 #include "planner/search/target_meshes.h"
 
 namespace shardplan {
 namespace {
-
-bool is_named_by(const Graph& graph, TensorId id, OperatorId writer, const std::string& glob) {
-  const Tensor& tensor = graph.tensors[id];
-  const auto matches = [&](const std::string& name) { return matches_glob(glob, name); };
-  if (writer != kNoOperator) return matches(tensor.name) || matches(graph.operators[writer].name);
-  return tensor.kind == TensorKind::kParameter &&
-         (matches(tensor.name) || std::ranges::any_of(tensor.aliases, matches));
-}
 
 std::vector<int> mark_pinned(const Graph& graph, const std::vector<LayoutPin>& pins,
                              const std::stop_token& stop) {
@@ -31,7 +24,7 @@ std::vector<int> mark_pinned(const Graph& graph, const std::vector<LayoutPin>& p
     throw_if_stopped(stop);
     bool matched = false;
     for (TensorId id = 0; id < count(marks); ++id) {
-      if (!is_named_by(graph, id, writers[id], pins[pin].glob)) continue;
+      if (!pin_fits(graph, id, writers[id], pins[pin].glob)) continue;
       marks[id] = pin + 1;
       matched = true;
     }

@@ -27,6 +27,8 @@ class Waves {
   using Piece = std::function<void(int index, Finalists& finalists, Effort& effort)>;
   std::vector<std::string> run(int size, const Piece& piece);
 
+  int64_t spent() const { return spent_; }
+
   // It is then time to turn bounds into plans.
   bool is_late() const { return spent_ >= options_.work_limit / 3; }
   bool is_spent() const { return spent_ >= options_.work_limit; }
