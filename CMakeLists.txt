@@ -34,8 +34,8 @@ add_room(planner/placement USES room::cost PRIVATE ${CSV_LIBRARY} ${METIS_LIBRAR
 add_room(planner/plan USES room::cost)
 add_room(planner/search USES room::plan room::solver)
 add_room(planner/verify USES room::plan PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
-add_room(planner/explain USES room::search PRIVATE room::verify)
 add_room(planner/export USES room::plan room::placement)
+add_room(planner/explain USES room::search PRIVATE room::verify room::export)
 get_directory_property(core_rooms ROOMS)
 
 include(cmake/service.cmake)
