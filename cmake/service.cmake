@@ -33,6 +33,8 @@ generate_code(shardplan_api cpp ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
 generate_code(shardplan_api grpc ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)
 generate_code(shardplan_api cpp ${PROJECT_SOURCE_DIR}/server/strategy_file mindspore_strategy.proto)
 
+include(cmake/report.cmake)
+
 # The planner is private to the server, so the CLI can reach it only through gRPC.
 add_room(server USES shardplan_api room::base
   PRIVATE room::canonical room::search room::import room::explain room::verify room::export
