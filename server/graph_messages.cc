@@ -20,7 +20,7 @@ std::array<std::string, 4> tensor_kind_names() {
 v1::Tensor write_tensor(const Tensor& tensor) {
   v1::Tensor message;
   message.set_name(tensor.name);
-  message.set_kind(tensor_kind_names()[static_cast<size_t>(tensor.kind)]);
+  message.set_kind(tensor_kind_name(tensor.kind));
   fill(message.mutable_shape(), tensor.shape);
   message.set_dtype(std::string(dtype_name(tensor.dtype)));
   fill(message.mutable_aliases(), tensor.aliases);
@@ -110,6 +110,10 @@ std::vector<TensorId> add_operator(GraphBuilder& builder, const v1::Operator& me
 }
 
 }  // namespace
+
+std::string tensor_kind_name(TensorKind kind) {
+  return tensor_kind_names()[static_cast<size_t>(kind)];
+}
 
 void check_format_version(int64_t version) {
   if (version > kFormatVersion) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "planner/graph/graph.h"
 #include "shardplan/v1/graph.pb.h"
@@ -16,6 +17,9 @@ void check_format_version(int64_t version);
 
 // Throws BadInput for one that is given twice, or has no value.
 Attributes read_attributes(const google::protobuf::RepeatedPtrField<v1::Attribute>& messages);
+
+// "activation", "input", "parameter" or "constant"
+std::string tensor_kind_name(TensorKind kind);
 
 // Spells out every default, so that from_message gives the same graph.
 v1::Graph to_message(const Graph& graph);

@@ -16,6 +16,7 @@ Plan from_message(const v1::Plan& message);
 
 // Parts of a plan that other answers have too.
 v1::DeviceMatrix to_message(const DeviceMatrix& matrix);
+v1::Step to_message(const Step& step, const DeviceMatrix& matrix);
 v1::Exchange to_message(const Exchange& exchange, const DeviceMatrix& matrix);
 
 }  // namespace shardplan

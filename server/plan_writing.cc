@@ -45,13 +45,7 @@ class StageWriter {
   const std::string& name(TensorId tensor) const { return graph_.tensors[tensor].name; }
   std::string text(const Layout& layout) const { return to_text(layout, matrix_); }
 
-  void write(const Step& step, v1::Step& message) const {
-    message.set_kind(to_wire(kStepKinds, step.kind));
-    fill(message.mutable_axes(), axis_names(matrix_, step.axes));
-    message.set_from_layout(text(step.from));
-    message.set_to_layout(text(step.to));
-    message.set_bytes(step.bytes);
-  }
+  void write(const Step& step, v1::Step& message) const { message = to_message(step, matrix_); }
 
   void write(const LoadedTensor& loaded, v1::LoadedTensor& message) const {
     message.set_tensor(name(loaded.tensor));
@@ -220,6 +214,16 @@ v1::DeviceMatrix to_message(const DeviceMatrix& matrix) {
     added.set_size(axis.size);
   }
   fill(message.mutable_devices(), matrix.devices);
+  return message;
+}
+
+v1::Step to_message(const Step& step, const DeviceMatrix& matrix) {
+  v1::Step message;
+  message.set_kind(to_wire(kStepKinds, step.kind));
+  fill(message.mutable_axes(), axis_names(matrix, step.axes));
+  message.set_from_layout(to_text(step.from, matrix));
+  message.set_to_layout(to_text(step.to, matrix));
+  message.set_bytes(step.bytes);
   return message;
 }
 

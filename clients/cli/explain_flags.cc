@@ -1,8 +1,42 @@
 // The flags of explain.
+#include <memory>
+
+#include "clients/cli/explain_command.h"
 #include "clients/cli/flags.h"
 
 namespace shardplan::cli {
 
-void add_explain(CLI::App&, CommonOptions&) {}
+void add_explain(CLI::App& app, CommonOptions& common) {
+  CLI::App& command =
+      add_command(app, "explain", "Say where a plan's time and memory go, and why", common);
+  const auto options = std::make_shared<ExplainOptions>();
+  command.add_option("PLAN", options->plan, "A file that `plan -o` saved, or -")
+      ->type_name("")
+      ->required();
+  const Section general{command, "Options"};
+  command.add_flag("--all", options->all, "List every collective, operator and pipeline position");
+  general.add("--html", "FILE", options->html, "Save a page that needs no other file");
+  general.add("--trace", "FILE", options->trace, "Save the predicted step, for Perfetto");
+
+  const Section alternatives{command, "Alternatives"};
+  alternatives.add("--detail", "NAME", options->detail,
+                   "An operator or parameter, and the layouts that lost");
+  command.add_flag("--runners-up", options->runners_up, "The next best ways to run the job")
+      ->group(alternatives.heading);
+  alternatives.add("--threads", "N", options->threads,
+                   "Search on N threads; the answer is the same");
+
+  const Section elsewhere{command, "On another cluster"};
+  elsewhere.add("--cluster", "CLUSTER", options->cluster,
+                "A preset or a cluster file, with as many devices");
+  elsewhere.add("--inter-node-gbps", "N", options->inter_node_gbps,
+                "Gbit/s between nodes, per device");
+  elsewhere.add("--memory-limit", "SIZE", options->memory_limit, "Per device, such as 70GiB");
+  command.footer(R"(Examples:
+  shardplan explain plan.json
+  shardplan explain plan.json --why-not '--tp 4 --zero 3'
+  shardplan explain plan.json --html report.html --trace step.json)");
+  command.callback([&common, options] { run_explain(common, *options); });
+}
 
 }  // namespace shardplan::cli

@@ -31,44 +31,25 @@ std::string parameters_text(int64_t parameters) {
   return counted(parameters, "parameter");
 }
 
-std::string degrees_text(const v1::Degrees& degrees) {
-  std::vector<std::string> parts = {fmt::format("dp {}", degrees.dp())};
-  for (const auto& [name, degree] : {std::pair("tp", degrees.tp()),
-                                     {"cp", degrees.cp()},
-                                     {"ep", degrees.ep()},
-                                     {"pp", degrees.pp()},
-                                     {"virtual stages", degrees.virtual_stages()}}) {
-    if (degree > 1) parts.push_back(fmt::format("{} {}", name, degree));
-  }
-  if (degrees.sequence_parallel()) parts.emplace_back("sequence parallel");
-  if (!degrees.has_zero() || degrees.zero() > 0) {
-    std::string zero = degrees.has_zero() ? fmt::format("ZeRO {}", degrees.zero()) : "mixed ZeRO";
-    if (degrees.shard_degree() != degrees.dp()) {
-      zero += fmt::format(" over {}", degrees.shard_degree());
-    }
-    parts.push_back(zero);
-  }
-  if (degrees.recompute() > v1::RECOMPUTE_NONE) {
-    parts.push_back(word_for(degrees.recompute()) + " recompute");
-  }
-  return joined(parts);
-}
-
-// For a plan whose blocks differ.
-std::string recomputed_text(const v1::Plan& plan) {
+// Where its blocks differ, it says how many recompute.
+std::string exact_degrees_text(const v1::Plan& plan) {
+  v1::Degrees degrees = plan.degrees();
+  if (degrees.recompute() != v1::RECOMPUTE_UNSPECIFIED) return degrees_text(degrees);
+  degrees.set_recompute(v1::RECOMPUTE_NONE);
   std::map<v1::Recompute, int64_t> blocks;
   for (const v1::Stage& stage : plan.stages()) {
     for (const v1::Block& block : stage.blocks()) ++blocks[block.recompute()];
   }
   blocks.erase(v1::RECOMPUTE_NONE);
-  std::string text;
+  std::string text = degrees_text(degrees);
   for (const auto& [recompute, number] : blocks) {
     text += fmt::format(", {} recompute in {}", word_for(recompute), counted(number, "block"));
   }
   return text;
 }
 
-std::string mesh_text(const v1::Plan& plan) {
+template <typename PlanOrSummary>
+std::string mesh_text(const PlanOrSummary& plan) {
   std::vector<std::string> axes;
   for (const v1::Axis& axis : plan.device_matrix().axes()) {
     if (axis.size() > 1) axes.push_back(fmt::format("{}={}", axis.name(), axis.size()));
@@ -81,12 +62,12 @@ std::string mesh_text(const v1::Plan& plan) {
   return text;
 }
 
-std::string summary_report(const v1::Plan& plan) {
+template <typename PlanOrSummary>
+std::string heading_text(const PlanOrSummary& plan, const std::string& name,
+                         const std::string& degrees) {
   const v1::Cluster& cluster = plan.cluster();
-  const std::string& name = plan.graph().name();
   const std::string tokens =
       plan.sequence_length() > 0 ? " of " + counted(plan.sequence_length(), "token") : "";
-  const bool mixed = plan.degrees().recompute() == v1::RECOMPUTE_UNSPECIFIED;
   return table_text(
       {{"Model", (name.empty() ? "" : name + ", ") + parameters_text(plan.parameter_count())},
        {"Cluster", fmt::format("{} of {} x {}, {} runtime", counted(cluster.nodes(), "node"),
@@ -97,7 +78,7 @@ std::string summary_report(const v1::Plan& plan) {
                             counted(plan.micro_batches(), "micro-batch", "micro-batches"),
                             plan.degrees().micro_batch())},
        {"Mesh", mesh_text(plan)},
-       {"Degrees", degrees_text(plan.degrees()) + (mixed ? recomputed_text(plan) : "")}},
+       {"Degrees", degrees}},
       kFlush);
 }
 
@@ -139,16 +120,6 @@ std::string groups_report(const v1::Plan& plan) {
                      families.size() - table.size());
 }
 
-// A label, an amount and a bar, or nothing for a share too small to matter.
-void add_share(Table& table, std::string label, const std::string& amount, double share) {
-  constexpr double kBarColumns = 12;
-  if (share < kLeastShare) return;
-  const int64_t length = std::lround(std::min(share, 1.0) * kBarColumns);
-  std::string bar = length == 0 ? "▏" : "";
-  for (int64_t i = 0; i < length; ++i) bar += "█";
-  table.push_back({"  " + std::move(label), fmt::format("{:>9}", amount), bar});
-}
-
 Table time_table(const v1::Estimate& estimate) {
   const v1::TimeBreakdown& time = estimate.time();
   Table table = {{"Predicted step", fmt::format("{:>9}", seconds_text(estimate.step_seconds())),
@@ -164,24 +135,6 @@ Table time_table(const v1::Estimate& estimate) {
   if (time.hidden_traffic() >= kLeastShare * estimate.step_seconds()) {
     table.push_back(
         {"  (hidden traffic)", fmt::format("{:>9}", seconds_text(time.hidden_traffic()))});
-  }
-  return table;
-}
-
-Table memory_table(const v1::Estimate& estimate) {
-  const v1::MemoryBreakdown& memory = estimate.memory();
-  Table table = {{"Predicted memory",
-                  fmt::format("{:>9}", bytes_text(estimate.peak_memory_bytes())),
-                  "of " + bytes_text(estimate.memory_limit_bytes())}};
-  for (const auto& [label, bytes] : {std::pair("weights", memory.weights()),
-                                     {"gradients", memory.gradients()},
-                                     {"optimizer state", memory.optimizer_state()},
-                                     {"activations", memory.activations()},
-                                     {"gathered weights", memory.gathered_weights()},
-                                     {"logits", memory.logits()},
-                                     {"workspace", memory.workspace()}}) {
-    add_share(table, label, bytes_text(bytes),
-              static_cast<double>(bytes) / static_cast<double>(estimate.peak_memory_bytes()));
   }
   return table;
 }
@@ -228,11 +181,67 @@ std::string proof_report(const v1::Plan& plan) {
 
 }  // namespace
 
+std::string degrees_text(const v1::Degrees& degrees) {
+  std::vector<std::string> parts = {fmt::format("dp {}", degrees.dp())};
+  for (const auto& [name, degree] : {std::pair("tp", degrees.tp()),
+                                     {"cp", degrees.cp()},
+                                     {"ep", degrees.ep()},
+                                     {"pp", degrees.pp()},
+                                     {"virtual stages", degrees.virtual_stages()}}) {
+    if (degree > 1) parts.push_back(fmt::format("{} {}", name, degree));
+  }
+  if (degrees.sequence_parallel()) parts.emplace_back("sequence parallel");
+  if (!degrees.has_zero() || degrees.zero() > 0) {
+    std::string zero = degrees.has_zero() ? fmt::format("ZeRO {}", degrees.zero()) : "mixed ZeRO";
+    if (degrees.shard_degree() != degrees.dp()) {
+      zero += fmt::format(" over {}", degrees.shard_degree());
+    }
+    parts.push_back(zero);
+  }
+  if (degrees.recompute() > v1::RECOMPUTE_NONE) {
+    parts.push_back(word_for(degrees.recompute()) + " recompute");
+  } else if (degrees.recompute() == v1::RECOMPUTE_UNSPECIFIED) {
+    parts.emplace_back("mixed recompute");
+  }
+  return joined(parts);
+}
+
+void add_share(Table& table, std::string label, const std::string& amount, double share) {
+  constexpr double kBarColumns = 12;
+  if (share < kLeastShare) return;
+  const int64_t length = std::lround(std::min(share, 1.0) * kBarColumns);
+  std::string bar = length == 0 ? "▏" : "";
+  for (int64_t i = 0; i < length; ++i) bar += "█";
+  table.push_back({"  " + std::move(label), fmt::format("{:>9}", amount), bar});
+}
+
+Table memory_table(const v1::Estimate& estimate) {
+  const v1::MemoryBreakdown& memory = estimate.memory();
+  Table table = {{"Predicted memory",
+                  fmt::format("{:>9}", bytes_text(estimate.peak_memory_bytes())),
+                  "of " + bytes_text(estimate.memory_limit_bytes())}};
+  for (const auto& [label, bytes] : {std::pair("weights", memory.weights()),
+                                     {"gradients", memory.gradients()},
+                                     {"optimizer state", memory.optimizer_state()},
+                                     {"activations", memory.activations()},
+                                     {"gathered weights", memory.gathered_weights()},
+                                     {"logits", memory.logits()},
+                                     {"workspace", memory.workspace()}}) {
+    add_share(table, label, bytes_text(bytes),
+              static_cast<double>(bytes) / static_cast<double>(estimate.peak_memory_bytes()));
+  }
+  return table;
+}
+
+std::string plan_heading(const v1::PlanSummary& plan) {
+  return heading_text(plan, plan.model(), degrees_text(plan.degrees()));
+}
+
 std::string plan_report(const v1::Plan& plan, bool searched) {
   const v1::Estimate& estimate = plan.estimate();
-  std::string report =
-      fmt::format("{}\n{}{}{}\n{}", summary_report(plan), stages_report(plan), layouts_report(plan),
-                  groups_report(plan), estimate_report(estimate));
+  std::string report = fmt::format(
+      "{}\n{}{}{}\n{}", heading_text(plan, plan.graph().name(), exact_degrees_text(plan)),
+      stages_report(plan), layouts_report(plan), groups_report(plan), estimate_report(estimate));
   if (!estimate.fits()) {
     report += fmt::format("\nDoes not fit: {} over the limit.\n",
                           bytes_text(estimate.peak_memory_bytes() - estimate.memory_limit_bytes()));

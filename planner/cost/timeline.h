@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace shardplan {
 
@@ -30,5 +31,19 @@ struct Timeline {
 
 // `overlap` is RuntimeTraits::overlap. One micro-batch ends before the next begins.
 Timeline run_timeline(std::span<const TimedBlock> blocks, int64_t micro_batches, double overlap);
+
+// What a stream does for one pass over one block.
+struct StreamSpan {
+  enum class Kind : uint8_t { kFetch, kWork, kFlush };
+
+  Kind kind = Kind::kWork;
+  int visit = 0;  // counts the blocks' forwards from 0, and goes on through their backwards
+  double begin = 0;
+  double end = 0;
+};
+
+// One micro-batch as run_timeline() plays it, before hidden traffic slows the compute beside it.
+// Each stream's spans are in order.
+std::vector<StreamSpan> stream_spans(std::span<const TimedBlock> blocks, bool first, bool last);
 
 }  // namespace shardplan

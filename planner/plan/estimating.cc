@@ -2,107 +2,22 @@
 
 #include <algorithm>
 
-#include "planner/cost/schedule.h"
+#include "planner/plan/positions.h"
 
 namespace shardplan {
 namespace {
 
-// Calls visit(cost, recompute, repeats) for each run of blocks that cost the same, in order.
-template <typename Visit>
-void for_each_run(const Ledger& ledger, std::span<const Stretch> stage, Visit visit) {
-  for (const Stretch& stretch : stage) {
-    const SegmentCost& costs = ledger.segments[stretch.segment];
-    int done = stretch.first == 0 ? 1 : 0;
-    if (done > 0) visit(costs.first, stretch.recompute_of(0), 1);
-    for (const int end : {stretch.full, stretch.full + stretch.selective, stretch.repeats}) {
-      if (end <= done) continue;
-      visit(costs.later, stretch.recompute_of(done), end - done);
-      done = end;
-    }
-  }
-}
-
-Schedule schedule_of(const Setting& setting, const Staging& staging) {
-  return {setting.mesh.pp, count(staging) / setting.mesh.pp, setting.micro_batches};
-}
-
-bool holds(const SharedParameter& parameter, const Staging& staging, int64_t position, int64_t pp) {
-  for (int64_t stage = position; stage < count(staging); stage += pp) {
-    for (const Stretch& stretch : staging[stage]) {
-      if (std::ranges::count(parameter.segments, stretch.segment) > 0) return true;
-    }
-  }
-  return false;
-}
-
-HeldState state_at(const Ledger& ledger, const Staging& staging, int64_t position, int64_t pp) {
-  HeldState state = ledger.loaded;
-  for (int64_t stage = position; stage < count(staging); stage += pp) {
-    for (const Stretch& stretch : staging[stage]) {
-      state.add(ledger.segments[stretch.segment].own, stretch.repeats);
-    }
-  }
-  for (const SharedParameter& parameter : ledger.shared) {
-    if (holds(parameter, staging, position, pp)) state.add(parameter.state, 1);
-  }
-  return state;
-}
-
-// Of one micro-batch.
-Footprint stage_footprint(const Ledger& ledger, std::span<const Stretch> stage) {
-  Footprint all;
-  int64_t prefetched = 0;
-  for_each_run(ledger, stage, [&](const BlockCost& cost, Recompute recompute, int repeats) {
-    const Footprint& footprint = cost.memory.footprints[recompute];
-    MemoryBreakdown in_last = all.kept + (footprint.kept * (repeats - 1)) + footprint.peak;
-    in_last.gathered_weights += repeats > 1 ? cost.memory.gathered_bytes : prefetched;
-    if (total(in_last) > total(all.peak)) all.peak = in_last;
-    all.kept = all.kept + (footprint.kept * repeats);
-    prefetched = cost.memory.gathered_bytes;
-  });
-  return all;
-}
-
-// Each device of one pipeline position sends to its twin at another.
-double send_seconds(const Setting& setting, int64_t from, int64_t to, int64_t bytes) {
-  const Cluster& cluster = setting.job.cluster;
-  const int64_t ranks = device_count(cluster) / setting.mesh.pp;
-  const int64_t lowest = std::min(from, to) * ranks;
-  const int64_t highest = ((std::max(from, to) + 1) * ranks) - 1;
-  const bool one_node = lowest / cluster.devices_per_node == highest / cluster.devices_per_node;
-  const Spread spread = one_node ? Spread{.per_node = 2} : Spread{.nodes = 2};
-  return latency_seconds(cluster, spread, StepKind::kPermute) +
-         transfer_seconds(cluster, spread, StepKind::kPermute, bytes);
-}
-
-// Values cross one way while gradients cross the other, and the stages on both sides wait.
-double crossing_seconds(const Setting& setting, const Ledger& ledger, const Staging& staging,
-                        int64_t stage) {
-  if (stage < 0 || stage + 1 == count(staging)) return 0;
-  const SegmentCost& costs = ledger.segments[staging[stage].back().segment];
-  const bool between_repeats = staging[stage + 1].front().first > 0;
-  return send_seconds(setting, stage % setting.mesh.pp, (stage + 1) % setting.mesh.pp,
-                      between_repeats ? costs.bytes_between_repeats : costs.bytes_after);
-}
-
 double tie_seconds(const Setting& setting, const Ledger& ledger, const Staging& staging,
                    int64_t position) {
-  const int64_t pp = setting.mesh.pp;
   double seconds = 0;
-  for (const SharedParameter& parameter : ledger.shared) {
-    if (parameter.gradient_bytes == 0 || !holds(parameter, staging, position, pp)) continue;
-    for (int64_t other = 0; other < pp; ++other) {
-      if (other == position || !holds(parameter, staging, other, pp)) continue;
-      seconds += send_seconds(setting, position, other, parameter.gradient_bytes);
-    }
-  }
+  for (const Tie& tie : ties_at(setting, ledger, staging, position)) seconds += tie.send.seconds;
   return seconds;
 }
 
 double crossings_around(const Setting& setting, const Ledger& ledger, const Staging& staging,
                         int64_t stage) {
-  return crossing_seconds(setting, ledger, staging, stage - 1) +
-         crossing_seconds(setting, ledger, staging, stage);
+  return crossing_after(setting, ledger, staging, stage - 1).seconds +
+         crossing_after(setting, ledger, staging, stage).seconds;
 }
 
 // `scheduled` is the time that the stages of all positions take together.
@@ -111,14 +26,13 @@ TimeBreakdown time_at(const Setting& setting, const Ledger& ledger, const Stagin
   const auto micro_batches = static_cast<double>(setting.micro_batches);
   TimeBreakdown time;
   std::vector<TimedBlock> blocks;
-  const auto visit = [&](const BlockCost& cost, Recompute recompute, int repeats) {
-    const double again = cost.again[recompute];
-    blocks.push_back({repeats, cost.kernels.forward + cost.collectives.forward,
-                      cost.kernels.backward + cost.collectives.backward + again, cost.traffic});
-    const double times = micro_batches * repeats;
+  const auto visit = [&](const BlockRun& run) {
+    const BlockCost& cost = *run.cost;
+    blocks.push_back(timed_block(run));
+    const double times = micro_batches * run.repeats;
     time.compute += times * (cost.kernels.forward + cost.kernels.backward);
     time.activation_traffic += times * (cost.collectives.forward + cost.collectives.backward);
-    time.recompute += times * again;
+    time.recompute += times * cost.again[run.recompute];
   };
   for (int64_t stage = position; stage < count(staging); stage += setting.mesh.pp) {
     for_each_run(ledger, staging[stage], visit);
@@ -135,11 +49,6 @@ TimeBreakdown time_at(const Setting& setting, const Ledger& ledger, const Stagin
   time.hidden_traffic = timeline.hidden;
   time.optimizer = state_at(ledger, staging, position, setting.mesh.pp).optimizer_seconds;
   return time;
-}
-
-double seconds_of(const TimeBreakdown& time) {
-  return time.compute + time.recompute + time.activation_traffic + time.parameter_traffic +
-         time.optimizer + time.bubble;
 }
 
 double model_flops_utilization(const Setting& setting, double step_seconds) {
@@ -162,9 +71,11 @@ double model_flops_utilization(const Setting& setting, double step_seconds) {
 
 double stage_seconds(const Ledger& ledger, std::span<const Stretch> stage) {
   double seconds = 0;
-  for_each_run(ledger, stage, [&](const BlockCost& cost, Recompute recompute, int repeats) {
-    seconds += repeats * (cost.kernels.forward + cost.kernels.backward + cost.collectives.forward +
-                          cost.collectives.backward + cost.again[recompute]);
+  for_each_run(ledger, stage, [&](const BlockRun& run) {
+    const BlockCost& cost = *run.cost;
+    seconds +=
+        run.repeats * (cost.kernels.forward + cost.kernels.backward + cost.collectives.forward +
+                       cost.collectives.backward + cost.again[run.recompute]);
   });
   return seconds;
 }
@@ -184,16 +95,31 @@ MemoryBreakdown peak_memory(const Setting& setting, const Ledger& ledger, const 
   return held + rise;
 }
 
-Estimate estimate_of(const Setting& setting, const Ledger& ledger, const Staging& staging) {
+double seconds_of(const TimeBreakdown& time) {
+  return time.compute + time.recompute + time.activation_traffic + time.parameter_traffic +
+         time.optimizer + time.bubble;
+}
+
+std::vector<TimeBreakdown> position_times(const Setting& setting, const Ledger& ledger,
+                                          const Staging& staging) {
   std::vector<double> stages(staging.size());
   for (int stage = 0; stage < count(stages); ++stage) {
     stages[stage] =
         stage_seconds(ledger, staging[stage]) + crossings_around(setting, ledger, staging, stage);
   }
   const double scheduled = schedule_seconds(schedule_of(setting, staging), stages);
+  std::vector<TimeBreakdown> times(setting.mesh.pp);
+  for (int position = 0; position < count(times); ++position) {
+    times[position] = time_at(setting, ledger, staging, position, scheduled);
+  }
+  return times;
+}
+
+Estimate estimate_of(const Setting& setting, const Ledger& ledger, const Staging& staging) {
+  const std::vector<TimeBreakdown> times = position_times(setting, ledger, staging);
   Estimate estimate = {.memory_limit_bytes = memory_limit(setting.job)};
   for (int position = 0; position < setting.mesh.pp; ++position) {
-    const TimeBreakdown time = time_at(setting, ledger, staging, position, scheduled);
+    const TimeBreakdown& time = times[position];
     if (seconds_of(time) > seconds_of(estimate.time)) estimate.time = time;
     const MemoryBreakdown memory = peak_memory(setting, ledger, staging, position);
     if (total(memory) > total(estimate.memory)) estimate.memory = memory;

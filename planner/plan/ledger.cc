@@ -118,7 +118,7 @@ void add_held_state(Ledger& ledger, const Pricer& pricer, const Choices& choices
       const int64_t bytes = largest_shard_elements(tensor.shape, choices.storage[id].optimizer) *
                             gradient_element_bytes(tensor, pricer.setting().job.runtime);
       ledger.shared.push_back({readers[id].empty() ? std::vector{segment} : readers[id], state,
-                               tensor.needs_gradient ? bytes : 0});
+                               tensor.needs_gradient ? bytes : 0, id});
     }
   }
 }

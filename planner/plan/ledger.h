@@ -43,6 +43,7 @@ struct SharedParameter {
   std::vector<int> segments;
   HeldState state;
   int64_t gradient_bytes = 0;  // in the optimizer's layout
+  TensorId tensor = 0;
 };
 
 struct Ledger {

@@ -13,9 +13,10 @@ from shardplan.errors import (
     ShardplanError,
     UnreachableError,
 )
+from shardplan.explain_request import ExplainOptions
 from shardplan.files import load_placement, load_plan, save_placement, save_plan
 from shardplan.place_request import PlaceOptions
-from shardplan.plan_request import PlanOptions, plan_request
+from shardplan.plan_request import PinOptions, PlanOptions, plan_request
 from shardplan.solution import Solution
 
 __all__ = [
@@ -23,7 +24,9 @@ __all__ = [
     "BusyError",
     "Client",
     "DeadlineError",
+    "ExplainOptions",
     "NoSolutionError",
+    "PinOptions",
     "PlaceOptions",
     "PlanOptions",
     "ShardplanError",

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 
 from shardplan.connection import Connection, Tls
 from shardplan.errors import BadInputError, ShardplanError
+from shardplan.explain_request import ExplainOptions, explain_request
 from shardplan.files import AnyPath, write_file
 from shardplan.keywords import Size, enum_value, size_in_bytes, with_checked_methods
 from shardplan.place_request import PlaceOptions, place_request
@@ -30,6 +31,7 @@ from shardplan.v1.calibrate_pb2 import (
     RunHints,
 )
 from shardplan.v1.cluster_pb2 import Cluster
+from shardplan.v1.explain_pb2 import Explanation
 from shardplan.v1.export_pb2 import ExportRequest, ExportResponse
 from shardplan.v1.graph_pb2 import Graph
 from shardplan.v1.groups_pb2 import (
@@ -126,6 +128,18 @@ class Client:
     ) -> Plan:
         """The classic layout with the pinned degrees, whether or not it fits."""
         return self._call("Estimate", plan_request(model, cluster, **options), Plan)
+
+    def explain(self, plan: Plan | AnyPath, **options: Unpack[ExplainOptions]) -> Explanation:
+        """Where the predicted time and memory of a plan or a saved one go, and why.
+
+        A page and a trace are also written to `html` and `trace`, if those are given.
+        """
+        response = self._call("Explain", explain_request(plan, **options), Explanation)
+        if (html := options.get("html")) is not None:
+            write_file(html, response.html.encode())
+        if (trace := options.get("trace")) is not None:
+            write_file(trace, response.trace.encode())
+        return response
 
     def verify(self, plan: Plan | AnyPath, *, seed: int = 0) -> VerifyResponse:
         """Validates and simulates a plan or a saved one. Faults are in the answer, not raised."""

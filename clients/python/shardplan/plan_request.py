@@ -27,19 +27,9 @@ Target = Literal["torch", "jax", "mindspore", "megatron", "torchtitan"]
 Precision = Literal["bf16", "fp16", "fp32", "bfloat16", "float16", "float32"]
 
 
-class PlanOptions(TypedDict, total=False):
-    """None is the same as leaving a keyword out."""
+class PinOptions(TypedDict, total=False):
+    """What is not left to the search."""
 
-    global_batch: int | None
-    seq_len: int | None
-    dims: Mapping[str, int] | None
-    inter_node_gbps: float | None
-    memory_limit: Size | None
-    headroom: float | None
-    runtime: Literal["torch", "megatron"] | None
-    attention: Literal["flash", "plain"] | None
-    precision: Precision | None
-    optimizer: Literal["adam", "momentum", "sgd"] | None
     dp: int | None
     tp: int | None
     cp: int | None
@@ -52,8 +42,23 @@ class PlanOptions(TypedDict, total=False):
     sequence_parallel: bool | None
     recompute: Literal["none", "selective", "full"] | None
     pins: Mapping[str, str] | None
-    strategy_files: Sequence[AnyPath] | None
     target: Target | None
+
+
+class PlanOptions(PinOptions, total=False):
+    """None is the same as leaving a keyword out."""
+
+    global_batch: int | None
+    seq_len: int | None
+    dims: Mapping[str, int] | None
+    inter_node_gbps: float | None
+    memory_limit: Size | None
+    headroom: float | None
+    runtime: Literal["torch", "megatron"] | None
+    attention: Literal["flash", "plain"] | None
+    precision: Precision | None
+    optimizer: Literal["adam", "momentum", "sgd"] | None
+    strategy_files: Sequence[AnyPath] | None
     sample: int | None
     threads: int | None
 
@@ -67,6 +72,18 @@ def plan_request(
     `model` is a config.json, its folder, an ONNX file, a graph file or a Graph. `cluster` is a
     preset such as "h100:2x8", a cluster file or a Cluster.
     """
+    return PlanRequest(
+        model=_model_source(model, options),
+        cluster=cluster_source(cluster, options.get("inter_node_gbps")),
+        job=_job(options),
+        pins=pins_message(options),
+        strategy_files=map(read_file, options.get("strategy_files") or ()),
+        threads=options.get("threads"),
+        sample_seed=options.get("sample"),
+    )
+
+
+def pins_message(options: PinOptions) -> Pins:
     given: dict[str, Any] = dict(options)
     if isinstance(given.get("pp"), str):
         given["pp"] = choice("pp", given["pp"], {"auto": None})
@@ -76,15 +93,7 @@ def plan_request(
     pins.layouts.extend(
         LayoutPin(glob=glob, layout=layout) for glob, layout in (options.get("pins") or {}).items()
     )
-    return PlanRequest(
-        model=_model_source(model, options),
-        cluster=cluster_source(cluster, options.get("inter_node_gbps")),
-        job=_job(options),
-        pins=pins,
-        strategy_files=map(read_file, options.get("strategy_files") or ()),
-        threads=options.get("threads"),
-        sample_seed=options.get("sample"),
-    )
+    return pins
 
 
 def read_file(path: AnyPath) -> File:
