@@ -1,100 +1,30 @@
 #include "server/planning.h"
 
-#include <algorithm>
-#include <cmath>
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/cores.h"
-#include "base/text.h"
-#include "base/within.h"
-#include "planner/canonical/canonical.h"
+#include "base/errors.h"
 #include "planner/explain/hidden_batch.h"
 #include "planner/export/export.h"
-#include "planner/import/hugging_face.h"
 #include "planner/search/search.h"
 #include "planner/solver/contest_file.h"
 #include "planner/solver/gzip.h"
 #include "planner/verify/validate.h"
-#include "server/graph_limits.h"
-#include "server/graph_messages.h"
 #include "server/job_messages.h"
-#include "server/model_file.h"
-#include "server/onnx_file.h"
-#include "server/onnx_weights.h"
 #include "server/plan_writing.h"
+#include "server/planning_input.h"
 #include "server/server.h"
-#include "server/sources.h"
 #include "server/strategy_file/pins.h"
 #include "server/wire.h"
 
 namespace shardplan {
 namespace {
 
-ImportedModel read_graph(const v1::Graph& message, int64_t asked_length,
-                         const std::stop_token& stop) {
-  check_graph_limits(message);
-  throw_if_stopped(stop);
-  const Graph graph = from_message(message);
-  const std::optional<int64_t> own_length = sequence_length(graph);
-  if (asked_length != 0 && asked_length != own_length) {
-    refuse("sequence_length (--seq-len) is {}, but a graph cannot be resized and this one has {}",
-           asked_length, own_length ? std::to_string(*own_length) : "no sequence");
-  }
-  return {.graph = canonical(graph, stop)};
-}
-
-ImportedModel read_onnx(const v1::ModelSource& source, const Job& job,
-                        const std::stop_token& stop) {
-  check_job(job);
-  onnx_import::Sizes sizes = {job.global_batch, source.sequence_length()};
-  for (const v1::NamedDimension& dimension : source.dimensions()) {
-    if (sizes.named.emplace(dimension.name(), dimension.length()).second) continue;
-    refuse("dimensions (--dim): {} is given twice", in_quotes(dimension.name()));
-  }
-  ImportedModel model = import_model(parse_onnx(source.file().content(), stop), sizes, stop);
-  model.graph = canonical_of_export(model.graph, stop);
-  return model;
-}
-
-ImportedModel read_model(const v1::ModelSource& source, const Job& job,
-                         const std::stop_token& stop) {
-  const int64_t length = source.sequence_length();
-  if (length < 0) refuse("sequence_length (--seq-len) must be positive, not {}", length);
-  if (is_onnx(source.file().content())) {
-    return within(label_of(source.file(), "model"), [&] { return read_onnx(source, job, stop); });
-  }
-  if (!source.dimensions().empty()) refuse("dimensions (--dim) are only for an ONNX model");
-  if (source.has_graph()) return read_graph(source.graph(), length, stop);
-  if (!source.has_file()) refuse("model needs a file or a graph");
-  return within(label_of(source.file(), "model"), [&] {
-    const std::string& content = source.file().content();
-    std::vector<std::string> warnings;
-    if (const auto graph = parse_graph_file(content, stop, &warnings)) {
-      return ImportedModel{read_graph(*graph, length, stop).graph, warnings};
-    }
-    ImportedModel model = import_hugging_face(content, length);
-    if (job.global_batch == 0) refuse("a config has no batch; give global_batch (--global-batch)");
-    return model;
-  });
-}
-
-Job read_job(const v1::PlanRequest& request, std::vector<std::string>& warnings) {
-  Job job = from_message(request.job(), read_cluster(request.cluster(), &warnings));
-  if (request.pins().target() == v1::TARGET_MEGATRON &&
-      request.job().runtime() == v1::RUNTIME_UNSPECIFIED) {
-    job.runtime = Runtime::kMegatron;
-  }
-  return job;
-}
-
 // Reads a request, and answers with the plan that `make` gives for its graph, job and pins.
 template <typename Make>
 v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop, Make make) {
-  if (request.threads() < 0) refuse("threads must be 0 or more, not {}", request.threads());
   std::vector<std::string> warnings;
-  const Job job = read_job(request, warnings);
+  const Job job = read_job(request.job(), request.cluster(), request.pins(), warnings);
   const ImportedModel model = read_model(request.model(), job, stop);
   throw_if_stopped(stop);
   const Pins asked = from_message(request.pins());
@@ -151,7 +81,7 @@ v1::Plan validated_message(const Plan& plan, const std::stop_token& stop) {
 
 v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop,
                      const std::function<void(const v1::Progress&)>& on_progress) {
-  SearchOptions options{.threads = std::min(request.threads(), available_cores()), .stop = stop};
+  SearchOptions options{.threads = read_threads(request.threads()), .stop = stop};
   if (on_progress) {
     options.on_progress = [&](const Progress& progress) { on_progress(write_progress(progress)); };
   }
@@ -177,6 +107,7 @@ v1::Plan answer_plan(const v1::PlanRequest& request, const std::stop_token& stop
 
 v1::Plan answer_estimate(const v1::PlanRequest& request, const std::stop_token& stop) {
   throw_if_stopped(stop);
+  read_threads(request.threads());
   if (request.has_sample_seed()) refuse("sample_seed is for Plan; Estimate has nothing to choose");
   if (wants_problem(request)) refuse("problem_format is for Plan; Estimate has nothing to choose");
   v1::Plan answer =

@@ -140,6 +140,18 @@ void check_stored_alike(const Plan& plan, const Decisions& decisions) {
   }
 }
 
+// A graph of one sample no longer shows where the samples lie, and prices do not move them.
+void keep_summed_batches(Plan& priced, const Plan& plan) {
+  for (int stage = 0; stage < count(plan.stages); ++stage) {
+    for (int block = 0; block < count(plan.stages[stage].blocks); ++block) {
+      auto written = priced.stages[stage].blocks[block].instructions.begin();
+      for (const Instruction& instruction : plan.stages[stage].blocks[block].instructions) {
+        (written++)->summed_batch = instruction.summed_batch;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Decisions decisions_of(const Plan& plan, const std::stop_token& stop) {
@@ -167,6 +179,7 @@ Plan repriced(const Plan& plan, const Job& job, const std::stop_token& stop) {
   Pricer pricer(decisions.setting, stop);
   Plan priced =
       assemble_plan(pricer, decisions.choices, decisions.staging, plan.graph, decisions.stand_ins);
+  keep_summed_batches(priced, plan);
   priced.classic = plan.classic;
   priced.warnings = plan.warnings;
   // What the search said of other plans holds only at the prices that it saw.

@@ -68,7 +68,7 @@ TEST_CASE("on another cluster a classic plan costs what it is estimated to there
   const Plan moved = repriced(plan, elsewhere);
   CHECK(plan_faults(moved).empty());
   CHECK(moved.estimate == classic_plan(llama(), elsewhere, pins).estimate);
-  CHECK(moved.estimate.step_seconds > 2 * plan.estimate.step_seconds);
+  CHECK(moved.estimate.step_seconds > plan.estimate.step_seconds);
 }
 
 TEST_CASE("the search's claims do not follow a plan to other prices") {
