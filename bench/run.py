@@ -12,11 +12,12 @@ from highs import bench_highs
 from partition_bench import bench_partition
 from place_bench import bench_place
 from report import Report
+from report_page_bench import bench_report_page
 from shardplan import ShardplanError
 
 NATIVE_PARTS = ("planning", "scale", "cancel", "reshard", "service", "speedups")
 SCRIPTS = {"torch": "torch_step.py", "jax": "jax_collectives.py", "predictions": "predictions.py"}
-PARTS = (*NATIVE_PARTS, "contest", "highs", "allocate", "place", "partition", *SCRIPTS)
+PARTS = (*NATIVE_PARTS, "contest", "highs", "allocate", "place", "partition", "report", *SCRIPTS)
 GROUPS = {"solver": ("speedups", "contest", "highs")}
 
 
@@ -59,6 +60,8 @@ def run_part(part: str, arguments: argparse.Namespace) -> int:
             bench_place(report, arguments.data)
         elif part == "partition":
             bench_partition(report, arguments.data)
+        elif part == "report":
+            bench_report_page(report)
         else:
             bench_highs(report, arguments.time_limit, arguments.highs_time_limit)
     except (OSError, ValueError, ShardplanError, subprocess.CalledProcessError) as error:
