@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "planner/cost/presets.h"
-#include "planner/export/mindspore.h"
-#include "planner/export/operator_costs.h"
+#include "planner/export/operators/mindspore.h"
+#include "planner/export/operators/operator_costs.h"
 #include "server/enums.h"
 #include "server/graph_messages.h"
 #include "server/halo_messages.h"

@@ -6,7 +6,7 @@
 #include "base/within.h"
 #include "device_matrix/redistribution.h"
 #include "device_matrix/tensor_map.h"
-#include "planner/export/operator_costs.h"
+#include "planner/export/operators/operator_costs.h"
 #include "server/enums.h"
 #include "server/plan_messages.h"
 #include "server/sources.h"

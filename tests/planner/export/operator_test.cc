@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "base/text.h"
-#include "planner/export/mindspore.h"
-#include "planner/export/operator_costs.h"
+#include "planner/export/operators/mindspore.h"
+#include "planner/export/operators/operator_costs.h"
 #include "tests/support/catch.h"
 
 namespace shardplan {

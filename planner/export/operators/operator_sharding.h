@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device_matrix/tensor_map.h"
-#include "planner/export/single_operator.h"
+#include "planner/export/operators/single_operator.h"
 #include "planner/plan/strategy.h"
 
 namespace shardplan {

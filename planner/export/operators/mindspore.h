@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/export/single_operator.h"
+#include "planner/export/operators/single_operator.h"
 
 namespace shardplan {
 

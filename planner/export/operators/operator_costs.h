@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "planner/cost/cluster.h"
-#include "planner/export/operator_sharding.h"
+#include "planner/export/operators/operator_sharding.h"
 
 namespace shardplan {
 

@@ -1,4 +1,4 @@
-#include "planner/export/mindspore_names.h"
+#include "planner/export/operators/mindspore_names.h"
 
 #include <algorithm>
 

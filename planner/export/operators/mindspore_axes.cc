@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "planner/export/mindspore.h"
+#include "planner/export/operators/mindspore.h"
 
 namespace shardplan {
 namespace {

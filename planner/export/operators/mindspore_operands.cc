@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "planner/export/mindspore.h"
-#include "planner/export/mindspore_names.h"
+#include "planner/export/operators/mindspore.h"
+#include "planner/export/operators/mindspore_names.h"
 #include "planner/rules/catalog.h"
 #include "planner/rules/graph_builder.h"
 

@@ -1,9 +1,9 @@
-#include "planner/export/operator_sharding.h"
+#include "planner/export/operators/operator_sharding.h"
 
 #include <algorithm>
 
 #include "base/text.h"
-#include "planner/export/mindspore.h"
+#include "planner/export/operators/mindspore.h"
 
 namespace shardplan {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "planner/export/mindspore.h"
+#include "planner/export/operators/mindspore.h"
 
 namespace shardplan {
 

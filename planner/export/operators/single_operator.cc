@@ -1,4 +1,4 @@
-#include "planner/export/single_operator.h"
+#include "planner/export/operators/single_operator.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "planner/export/operator_costs.h"
+#include "planner/export/operators/operator_costs.h"
 
 #include <algorithm>
 #include <ranges>
@@ -7,7 +7,7 @@
 
 #include "planner/cost/collectives.h"
 #include "planner/cost/compute.h"
-#include "planner/export/mindspore.h"
+#include "planner/export/operators/mindspore.h"
 
 namespace shardplan {
 namespace {
