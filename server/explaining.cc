@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "planner/explain/trace.h"
+#include "server/alternatives.h"
 #include "server/explanation_messages.h"
 #include "server/report/page.h"
 #include "server/saved_plan.h"
@@ -49,6 +50,7 @@ v1::Explanation answer_explain(const v1::ExplainRequest& request, const std::sto
   *explanation.mutable_plan() = summary_of(plan, stop);
   fill(explanation.mutable_warnings(), saved.notes);
   if (!changes_cluster(request.cluster())) warn_of_drift(as_saved, plan.estimate, explanation);
+  add_alternatives(request, saved, decisions, stop, explanation);
 
   const bool with_timeline = request.with_timeline() || request.with_html();
   std::string trace;  // it joins last, to stay out of the page

@@ -3,8 +3,25 @@
 
 #include "clients/cli/explain_command.h"
 #include "clients/cli/flags.h"
+#include "clients/cli/why_not_words.h"
 
 namespace shardplan::cli {
+namespace {
+
+// The pins are flags of the command itself, which mean something only beside --why-not.
+std::optional<PinOptions> why_not_pins(const CLI::App& command, const PinOptions& pins) {
+  const std::vector<const CLI::Option*> given = command.get_options(
+      [](const CLI::Option* option) { return option->get_group() == "Pins" && !option->empty(); });
+  if (command.count("--why-not") == 0) {
+    if (given.empty()) return std::nullopt;
+    refuse("{} would change the plan; to see what it costs, put --why-not before it",
+           given.front()->get_name());
+  }
+  if (given.empty()) refuse("{}", kWhyNotUsage);
+  return pins;
+}
+
+}  // namespace
 
 void add_explain(CLI::App& app, CommonOptions& common) {
   CLI::App& command =
@@ -21,10 +38,16 @@ void add_explain(CLI::App& app, CommonOptions& common) {
   const Section alternatives{command, "Alternatives"};
   alternatives.add("--detail", "NAME", options->detail,
                    "An operator or parameter, and the layouts that lost");
+  command.add_flag("--why-not", "What the pins that follow would cost, or why they cannot work")
+      ->group(alternatives.heading);
   command.add_flag("--runners-up", options->runners_up, "The next best ways to run the job")
       ->group(alternatives.heading);
   alternatives.add("--threads", "N", options->threads,
                    "Search on N threads; the answer is the same");
+
+  const auto pins = std::make_shared<PinOptions>();
+  add_pin_flags(command, *pins);
+  command.remove_option(command.get_option("--strategy-file"));
 
   const Section elsewhere{command, "On another cluster"};
   elsewhere.add("--cluster", "CLUSTER", options->cluster,
@@ -34,9 +57,12 @@ void add_explain(CLI::App& app, CommonOptions& common) {
   elsewhere.add("--memory-limit", "SIZE", options->memory_limit, "Per device, such as 70GiB");
   command.footer(R"(Examples:
   shardplan explain plan.json
-  shardplan explain plan.json --why-not '--tp 4 --zero 3'
+  shardplan explain plan.json --why-not --tp 4 --zero 3
   shardplan explain plan.json --html report.html --trace step.json)");
-  command.callback([&common, options] { run_explain(common, *options); });
+  command.callback([&common, &command, options, pins] {
+    options->why_not = why_not_pins(command, *pins);
+    run_explain(common, *options);
+  });
 }
 
 }  // namespace shardplan::cli

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "clients/cli/alternatives_report.h"
 #include "clients/cli/plan_report.h"
 
 namespace shardplan::cli {
@@ -109,7 +110,7 @@ std::string positions_report(const v1::Explanation& explanation, bool all) {
 std::string explain_report(const v1::Explanation& explanation, bool all) {
   return plan_heading(explanation.plan()) + "\n" + totals_report(explanation) +
          positions_report(explanation, all) + collectives_report(explanation, all) +
-         operators_report(explanation, all);
+         operators_report(explanation, all) + alternatives_report(explanation);
 }
 
 }  // namespace shardplan::cli

@@ -5,6 +5,7 @@
 #include "base/errors.h"
 #include "base/printable.h"
 #include "clients/cli/flags.h"
+#include "clients/cli/why_not_words.h"
 #include "server/flag_errors.h"
 
 namespace shardplan::cli {
@@ -269,7 +270,11 @@ int complain(const std::exception& error, ExitStatus status) {
 int main(int argc, char** argv) {
   namespace cli = shardplan::cli;
   try {
-    cli::run_command(argc, argv);
+    std::vector<std::string> words = cli::with_pins_as_flags({argv, argv + argc});
+    std::vector<char*> pointers;
+    pointers.reserve(words.size());
+    for (std::string& word : words) pointers.push_back(word.data());
+    cli::run_command(static_cast<int>(pointers.size()), pointers.data());
     return cli::kDone;
   } catch (const shardplan::BadInput& error) {
     return cli::complain(error, cli::kBadInput);
