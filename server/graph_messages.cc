@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/format_version.h"
 #include "base/text.h"
 #include "base/within.h"
 #include "planner/rules/graph_builder.h"
@@ -115,13 +116,7 @@ std::string tensor_kind_name(TensorKind kind) {
   return tensor_kind_names()[static_cast<size_t>(kind)];
 }
 
-void check_format_version(int64_t version) {
-  if (version > kFormatVersion) {
-    refuse("format_version {} needs a newer shardplan; this one reads version {}", version,
-           kFormatVersion);
-  }
-  if (version != kFormatVersion) refuse("format_version must be given, as {}", kFormatVersion);
-}
+void check_format_version(int64_t version) { check_format_version(version, kFormatVersion); }
 
 Attributes read_attributes(const google::protobuf::RepeatedPtrField<v1::Attribute>& messages) {
   Attributes attributes;

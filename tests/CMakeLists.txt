@@ -37,6 +37,7 @@ add_room_tests(planner/search room::search room::import)
 add_room_tests(planner/explain room::explain room::import room::verify)
 add_room_tests(planner/verify room::verify room::search room::import)
 add_room_tests(planner/export room::export room::search room::import room::canonical)
+add_room_tests(compatibility room::export room::search room::import room::verify)
 
 # These two run the built programs. The server's also call gRPC's own services, as a client would.
 add_library(shardplan_probes STATIC)

@@ -248,13 +248,8 @@ void run_command(int argc, char** argv) {
 
 `shardplan COMMAND --help` lists a command's flags.
 Exit status: 0 done, 2 bad input, 3 no solution, 1 anything else.)");
-  try {
-    app.parse(argc, argv);
-    if (app.get_subcommands().empty()) refuse("give a command; shardplan --help lists them");
-  } catch (const CLI::Success& done) {
-    app.exit(done);
-  } catch (const CLI::ParseError& error) {
-    refuse_command_line(app, error);
+  if (parse_command_line(app, argc, argv) && app.get_subcommands().empty()) {
+    refuse("give a command; shardplan --help lists them");
   }
 }
 

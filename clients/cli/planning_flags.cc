@@ -31,8 +31,8 @@ void add_pin_flags(CLI::App& command, PinOptions& options) {
   pins.add("--tp", "N", options.tp, "Tensor-parallel degree");
   pins.add("--cp", "N", options.cp, "Context-parallel degree");
   pins.add("--ep", "N", options.ep, "Expert-parallel degree; it divides dp");
-  pins.add("--pp", "N", options.pp, "Pipeline stages");
-  pins.add("--virtual-stages", "N", options.virtual_stages, "Interleaved chunks per stage");
+  pins.add("--pp", "N", options.pp, "Pipeline-parallel degree");
+  pins.add("--virtual-stages", "N", options.virtual_stages, "Stages on each device, interleaved");
   pins.add("--micro-batch", "N", options.micro_batch, "Samples at a time per data-parallel rank");
   pins.add("--zero", "0..3", options.zero, "ZeRO stage; 3 is FSDP");
   pins.add("--shard-degree", "N", options.shard_degree, "The part of dp that ZeRO splits over");

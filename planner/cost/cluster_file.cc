@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
+#include "base/format_version.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "device_matrix/device_matrix.h"
@@ -145,9 +146,8 @@ Cluster device_with_preset_links(const JsonField& device) {
 
 Cluster parse_cluster_file(std::string_view json, std::vector<std::string>* warnings) {
   const JsonField file = JsonField::parse(json);
-  const auto version = file.find("format_version");
-  if (version && version->integer(1, INT32_MAX) != kClusterFormatVersion) {
-    version->reject(fmt::format("{} for this release of shardplan", kClusterFormatVersion));
+  if (const auto version = file.find("format_version")) {
+    check_format_version(version->integer(1, INT32_MAX), kClusterFormatVersion);
   }
   file.expect_keys(std::vector<std::string>{"format_version", "device", "nodes", "devices_per_node",
                                             "inside_node", "between_nodes", "host",

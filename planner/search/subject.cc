@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
+
+#include <fmt/ranges.h>
 
 #include "base/errors.h"
+#include "base/spelling.h"
 #include "base/text.h"
 #include "base/within.h"
 #include "planner/plan/staging.h"
@@ -15,6 +19,37 @@
 
 namespace shardplan {
 namespace {
+
+// With each word between dots that nearly spells a word of the graph's names replaced by that.
+std::string respelt_glob(const Graph& graph, const std::string& glob) {
+  constexpr size_t kMostWords = 16;
+  std::vector<std::string_view> words = split_text(glob, '.');
+  if (words.size() > kMostWords) return glob;
+  std::set<std::string_view> known;
+  for (const Tensor& tensor : graph.tensors) {
+    for (const std::string_view word : split_text(tensor.name, '.')) known.insert(word);
+  }
+  for (std::string_view& word : words) {
+    if (known.contains(word) || word.find_first_of("*?[") != std::string_view::npos) continue;
+    const auto distance = [&](std::string_view other) {
+      return is_near_miss(word, other) ? edit_distance(word, other) : SIZE_MAX;
+    };
+    const auto nearest = std::ranges::min_element(known, {}, distance);
+    if (nearest != known.end() && is_near_miss(word, *nearest)) word = *nearest;
+  }
+  return fmt::format("{}", fmt::join(words, "."));
+}
+
+[[noreturn]] void refuse_unmatched_pin(const Graph& graph, const std::vector<OperatorId>& writers,
+                                       const std::string& glob) {
+  const std::string respelt = respelt_glob(graph, glob);
+  bool helps = false;
+  for (TensorId id = 0; id < count(writers) && !helps; ++id) {
+    helps = pin_fits(graph, id, writers[id], respelt);
+  }
+  refuse("pin: {} matches no parameter and no operator{}", in_quotes(glob),
+         helps ? fmt::format("; did you mean {}?", in_quotes(respelt)) : "");
+}
 
 std::vector<int> mark_pinned(const Graph& graph, const std::vector<LayoutPin>& pins,
                              const std::stop_token& stop) {
@@ -28,7 +63,7 @@ std::vector<int> mark_pinned(const Graph& graph, const std::vector<LayoutPin>& p
       marks[id] = pin + 1;
       matched = true;
     }
-    if (!matched) refuse("pin: {} matches no parameter and no operator", in_quotes(pins[pin].glob));
+    if (!matched) refuse_unmatched_pin(graph, writers, pins[pin].glob);
   }
   return marks;
 }

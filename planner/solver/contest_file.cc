@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
+#include "base/format_version.h"
 #include "planner/solver/contest_json.h"
 
 namespace shardplan::solver {
@@ -40,12 +41,7 @@ class ContestReader {
   }
 
  private:
-  void check_version() {
-    const int64_t version = json_.integer();
-    if (version == kProblemFormatVersion) return;
-    refuse("format_version is {}, but this release of shardplan reads only version {}", version,
-           kProblemFormatVersion);
-  }
+  void check_version() { check_format_version(json_.integer(), kProblemFormatVersion); }
 
   void read_body() {
     const auto read_limit = [&] {

@@ -8,6 +8,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/errors.h"
+#include "base/text.h"
 #include "base/within.h"
 #include "server/flag_errors.h"
 
@@ -108,14 +110,7 @@ std::optional<ProgramSettings> read_settings(int argc, char** argv, const std::s
 Examples:
   shardplan-server --listen unix:/run/shardplan/socket --log-format json --metrics 127.0.0.1:9464
   shardplan-server --listen 0.0.0.0:50051 --tls-cert server.crt --tls-key server.key --tls-client-ca ca.crt)");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& done) {
-    app.exit(done);
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    refuse_command_line(app, error);
-  }
+  if (!parse_command_line(app, argc, argv)) return std::nullopt;
 
   // CLI11 can read the environment too, but would not say that a bad value came from there.
   for (const Flag& flag : flags) {

@@ -18,13 +18,18 @@ Result = TypeVar("Result")
 
 Size = int | str  # bytes, or text such as "70GiB"
 
+_LEAST_LIKENESS = 0.6
 _DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp64": "float64"}
 _SIZE = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) *(?:([kmgt])(?:ib|i|b)|b)?")
 
 
 def suggestion(wrong: str, known: Collection[str]) -> str:
-    nearest = difflib.get_close_matches(wrong.lower(), known, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
+    """The nearest word, and of equals the first; or all of them, if none is near."""
+    likeness = {word: difflib.SequenceMatcher(None, wrong.lower(), word).ratio() for word in known}
+    nearest = max(known, key=likeness.__getitem__, default="")
+    if nearest and likeness[nearest] >= _LEAST_LIKENESS:
+        return f"did you mean {nearest!r}?"
+    return f"choose from {', '.join(known)}"
 
 
 def choice(keyword: str, word: str, choices: Mapping[str, Result]) -> Result:
@@ -60,11 +65,11 @@ def size_in_bytes(keyword: str, size: Size | None) -> int | None:
 
 def check_keywords(function: Callable[..., object], given: Mapping[str, object]) -> None:
     """Raises TypeError for a keyword that `function` lacks, and for a number that is none."""
-    known = _keyword_types(function)
+    known = keyword_types(function)
     for keyword, value in given.items():
         if keyword not in known:
-            hint = suggestion(keyword, known)
-            raise TypeError(f"{function.__name__}() has no keyword {keyword!r}; {hint}")
+            name = function.__qualname__.removesuffix(".__init__")
+            raise TypeError(f"{name}() has no keyword {keyword!r}; {suggestion(keyword, known)}")
         types = set(get_args(known[keyword]) or [known[keyword]]) - {NoneType}
         if value is not None and types == {int} and not hasattr(value, "__index__"):
             raise TypeError(f"{keyword} takes a whole number, not {value!r}")
@@ -90,7 +95,7 @@ def with_checked_methods(cls: type[Result]) -> type[Result]:
 
 
 @functools.cache
-def _keyword_types(function: Callable[..., object]) -> dict[str, Any]:
+def keyword_types(function: Callable[..., object]) -> dict[str, Any]:
     """With those that `**options: Unpack[...]` stands for."""
     types = {}
     for name, parameter in inspect.signature(function).parameters.items():

@@ -3,10 +3,42 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
+#include <cstdlib>
 #include <mutex>
 #include <stdexcept>
 
 #include <metis.h>
+
+namespace {
+
+struct MetisDice {
+  random_data generator{};
+  std::array<int32_t, 32> state{};  // as large as that of rand(), so the numbers are the same
+};
+
+thread_local MetisDice metis_dice;
+
+}  // namespace
+
+// METIS draws through these. Its own use rand(), from which gRPC draws too at any moment, and that
+// would change a partition. They are weak so that a static METIS still links.
+extern "C" {
+
+[[gnu::weak]] void gk_randinit(uint64_t seed) {
+  metis_dice = {};
+  initstate_r(static_cast<unsigned>(seed), reinterpret_cast<char*>(metis_dice.state.data()),
+              sizeof(metis_dice.state), &metis_dice.generator);
+}
+
+[[gnu::weak]] uint32_t gk_randint32() {
+  if (metis_dice.generator.state == nullptr) gk_randinit(1);
+  int32_t number = 0;
+  random_r(&metis_dice.generator, &number);
+  return static_cast<uint32_t>(number);
+}
+
+}  // extern "C"
 
 namespace shardplan::graphs {
 namespace {
@@ -83,7 +115,7 @@ std::vector<idx_t> bisection(MetisGraph& graph, real_t share, idx_t spare_thousa
   std::vector<idx_t> sides(count);
   effort.spend(30 * (std::ssize(graph.neighbours) + count));
 
-  // It seeds and draws from the C library's one generator.
+  // It swaps the process's signal handlers, and some builds have one generator for all threads.
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   effort.check_stop();

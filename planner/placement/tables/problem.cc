@@ -52,7 +52,8 @@ int precision_bytes(const std::string& precision) {
   const std::string word = lower_case(precision);
   if (word == "fp32" || word == "float32") return 4;
   if (word == "fp16" || word == "float16" || word == "bf16" || word == "bfloat16") return 2;
-  refuse("precision cannot be {}; choose from fp32, fp16, bf16", in_quotes(precision));
+  const std::vector<std::string> known = {"fp32", "fp16", "bf16", "float32", "float16", "bfloat16"};
+  refuse("precision cannot be {}; {}", in_quotes(precision), suggestion(precision, known));
 }
 
 }  // namespace shardplan::tables

@@ -115,7 +115,7 @@ TEST_CASE("A device without a preset needs only its data sheet") {
 
 TEST_CASE("A bad cluster file is refused by field") {
   const auto [changes, message] = GENERATE(table<std::string, std::string>({
-      {R"("format_version": 2, "racks": 3)", "format_version must be 1"},
+      {R"("format_version": 2, "racks": 3)", "format_version 2 needs a newer"},
       {R"("between_node": {})", "did you mean \"between_nodes\"?"},
       {R"("inside_node": {"bandwith": "1 GB/s"})", "did you mean \"bandwidth\"?"},
       {R"("device": {"preset": "h100", "memroy": "1 GiB"})", "did you mean \"memory\"?"},

@@ -1,8 +1,10 @@
 #include "planner/placement/graphs/partition.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <set>
+#include <thread>
 #include <tuple>
 
 #include "planner/placement/graphs/ranks.h"
@@ -170,6 +172,16 @@ TEST_CASE("a grid is cut no worse than into squares, the same on any number of t
   const Partition shared = partition(graph, {.parts = 4, .search = {.effort = 0.1, .threads = 3}});
   CHECK(alone.volume <= 4 * 40);
   CHECK(alone.parts == shared.parts);
+}
+
+TEST_CASE("another thread that calls rand() does not change a partition") {
+  const Digraph graph = make_digraph(grid_edges(40), Direction::kUndirected);
+  const PartitionOptions options{.parts = 7, .search = {.effort = 0.05, .threads = 1}};
+  const Partition alone = partition(graph, options);
+  const std::jthread other([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::ignore = std::rand();
+  });
+  CHECK(partition(graph, options).parts == alone.parts);
 }
 
 TEST_CASE("one descent finds the communities planted in a large graph") {

@@ -122,7 +122,7 @@ TEST_CASE("a fault in a problem file is refused with its place") {
       {"edges", "edge", R"(problem lacks the key "edges")"},
       {"problem", "plan", R"(the file lacks the key "problem")"},
       {"4}", R"(4, "usage_limit": 5})", R"(problem has the key "usage_limit" twice)"},
-      {"{", R"({"format_version": 2, )", "format_version is 2"},
+      {"{", R"({"format_version": 2, )", "format_version 2 needs a newer"},
       {"{", "[{", "must be a JSON object"},
       {"4}}", "4}} {}", "line 4, column 20: the file has text after"},
       {"problem", "\xff", "UTF-8"},

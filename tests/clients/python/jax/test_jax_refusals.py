@@ -84,6 +84,12 @@ def test_a_wrong_call_is_explained(arguments, options, words):
         parallelize(*arguments, **options)
 
 
+@pytest.mark.parametrize("function", [parallelize, export])
+def test_a_misspelt_keyword_gets_the_right_one(function):
+    with pytest.raises(TypeError, match="no keyword 'hasaux'; did you mean 'has_aux'"):
+        function(mean_square, W, X, hasaux=True)
+
+
 def test_a_step_takes_only_the_planned_shapes():
     parallel = checked(mean_square, W, X, devices=jax.devices()[4:])
     assert list(parallel.mesh.devices.flat) == jax.devices()[4:]

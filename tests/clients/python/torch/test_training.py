@@ -239,6 +239,8 @@ def refusals():
     refused("is for 4 devices, but the job has 2 ranks", cluster="cpu:1x4")
     refused("dp.* 3 .*does not divide", dp=3)
     refused("nothing fits", error=NoSolutionError, memory_limit=16)
+    refused("did you mean 'bf16'", precision="bf61")
+    refused("did you mean 'cluster'", error=TypeError, clustr="cpu:1x2")
     refused("loss scaling", precision="fp16" if rank else "bf16")
     refused("torch.compile", compile=True)
     refused("global_batch is the example's", global_batch=8)
