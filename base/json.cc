@@ -224,6 +224,16 @@ JsonField JsonField::at(std::string_view key) const {
 
 bool JsonField::is_null(std::string_view key) const { return object().contains(key) && !find(key); }
 
+bool JsonField::is_off() const { return *value_ == false || *value_ == 0 || value_->empty(); }
+
+std::vector<std::string> JsonField::keys() const {
+  std::vector<std::string> found;
+  for (const auto& [key, member] : object().items()) {
+    if (!is_remark(key)) found.push_back(key);
+  }
+  return found;
+}
+
 std::optional<std::string> JsonField::misspelling_of(std::string_view key) const {
   if (object().contains(key)) return std::nullopt;
   for (const auto& [typed, member] : object().items()) {

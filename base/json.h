@@ -35,6 +35,9 @@ class JsonField {
   JsonField at(std::string_view key) const;
   bool is_null(std::string_view key) const;  // present, and null
 
+  // In alphabetical order, without remarks.
+  std::vector<std::string> keys() const;
+
   // The object's key that looks like a misspelling of `key`, if `key` itself is absent.
   std::optional<std::string> misspelling_of(std::string_view key) const;
 
@@ -51,6 +54,7 @@ class JsonField {
   bool boolean() const;
   std::string text() const;
   bool is_text() const;
+  bool is_off() const;  // false, zero, or an empty list or object
 
   // "layers[2].size"
   const std::string& path() const { return path_; }

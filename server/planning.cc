@@ -36,7 +36,11 @@ v1::Plan answer_with(const v1::PlanRequest& request, const std::stop_token& stop
   v1::Plan answer = validated_message(plan, stop);
   if (request.pins().ByteSizeLong() > 0) *answer.mutable_pins() = request.pins();
   fill(answer.mutable_batch_dims(), hidden_batch_dims(plan, model.graph));
-  if (asked.target) check_expressible(plan, *asked.target);
+  if (asked.target) {
+    check_expressible(plan, *asked.target);
+  } else if (const auto warning = runtime_warning(plan)) {
+    answer.add_warnings(*warning);
+  }
   return answer;
 }
 

@@ -54,4 +54,16 @@ void check_expressible(const Plan& plan, Target target) {
   }
 }
 
+std::optional<std::string> runtime_warning(const Plan& plan) {
+  if (plan.job.runtime != Runtime::kMegatron) return std::nullopt;
+  try {
+    export_megatron(plan);
+    return std::nullopt;
+  } catch (const NoSolution& part) {
+    return fmt::format(
+        "megatron cannot express this plan: {}; `--for megatron` keeps to what it can",
+        part.what());
+  }
+}
+
 }  // namespace shardplan

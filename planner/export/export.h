@@ -31,4 +31,8 @@ Export export_plan(const Plan& plan, Target target, const ExportOptions& options
 // unlike what the target trains in ways that they do not see. Throws NoSolution, naming the part.
 void check_expressible(const Plan& plan, Target target);
 
+// A plan for the megatron runtime is priced even if Megatron cannot run it, as a fork of it
+// may. This gives the warning that such a plan needs.
+std::optional<std::string> runtime_warning(const Plan& plan);
+
 }  // namespace shardplan

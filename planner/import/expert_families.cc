@@ -9,7 +9,7 @@ namespace {
 ActivationFunction expert_activation(const ModelConfig& config, const Decoder& model) {
   const auto& [kind, attributes] = model.activation;
   if (kind != "silu" && kind != "gelu" && kind != "relu") {
-    config.fields().at("hidden_act").reject("silu, relu or a form of gelu in a model with experts");
+    config.at("hidden_act").reject("silu, relu or a form of gelu in a model with experts");
   }
   return {attributes.contains("approximate") ? "gelu_tanh" : kind};
 }
@@ -27,7 +27,7 @@ void read_experts(const ModelConfig& config, std::string_view count_key,
   experts.count = config.main_size(count_key, kMaxExperts, defaults.count);
   experts.per_token = defaults.per_token
                           ? config.main_size(kPerToken, kMaxExperts, *defaults.per_token)
-                          : config.fields().at(kPerToken).integer(1, kMaxExperts);
+                          : config.at(kPerToken).integer(1, kMaxExperts);
   if (experts.per_token > experts.count) {
     refuse("{} ({}) must be at most {} ({})", kPerToken, experts.per_token, count_key,
            experts.count);
@@ -52,7 +52,7 @@ Decoder describe_mixtral(const ModelConfig& config) {
 void keep_qwen_layers_dense(const ModelConfig& config, std::vector<DecoderLayer>& layers) {
   const int64_t step = config.size("decoder_sparse_step", kMaxLayers, 1);
   for (int i = 0; i < count(layers); ++i) layers[i].has_experts = (i + 1) % step == 0;
-  const auto dense = config.fields().find("mlp_only_layers");
+  const auto dense = config.find("mlp_only_layers");
   if (!dense) return;
   for (const JsonField& entry : dense->items()) {
     const int64_t layer = entry.integer(0, kMaxLayers);
@@ -69,9 +69,8 @@ Decoder describe_qwen3_moe(const ModelConfig& config) {
                                       .key_value_heads = 4});
   model.qkv_bias = model.attention_output_bias = config.flag("attention_bias", false);
   model.normalises_heads = true;
-  if (config.flag("use_sliding_window", false)) {
-    config.apply_window(model, config.nullable_size("sliding_window", kMaxPositions, 4096), 0);
-  }
+  config.apply_window(model, qwen_window(config), 0);
+  config.pass_over({"max_window_layers"});
   read_experts(config, config.spelling("num_experts", "num_local_experts"), {128, 8}, model);
   model.experts.width = config.main_size("moe_intermediate_size", kMaxWidth, 768);
   model.experts.normalises_weights = config.flag("norm_topk_prob", false);
@@ -93,6 +92,7 @@ Decoder describe_gpt_oss(const ModelConfig& config) {
   model.names.router = "router";
   model.qkv_bias = model.attention_output_bias = config.flag("attention_bias", true);
   model.has_sinks = true;
+  config.pass_over({"experts_per_token"});
   config.apply_window(model, config.nullable_size("sliding_window", kMaxPositions, 128), 0, 2);
   read_experts(config, config.spelling("num_local_experts", "num_experts"), {128, 4}, model);
   model.experts.scoring = Scoring::kSoftmaxOfChosen;
@@ -132,6 +132,11 @@ struct DeepseekDefaults {
 Decoder deepseek_like(const ModelConfig& config, const DeepseekDefaults& defaults) {
   Decoder model = llama_like_but_for_heads(config, defaults.llama);
   read_latent_attention(config, model);
+  config.pass_over({"head_dim", "qk_head_dim", "num_key_value_heads", "ep_size", "n_group",
+                    "topk_group", "topk_method", "scoring_func"});
+  if (config.size("moe_layer_freq", kMaxLayers, 1) != 1) {
+    config.at("moe_layer_freq").reject("1, as in transformers");
+  }
   read_experts(config, config.spelling("n_routed_experts", defaults.other_count_key),
                defaults.experts, model);
   Experts& experts = model.experts;

@@ -40,4 +40,7 @@ struct LlamaDefaults {
 Decoder llama_like(const ModelConfig& config, const LlamaDefaults& defaults);
 Decoder llama_like_but_for_heads(const ModelConfig& config, const LlamaDefaults& defaults);
 
+// Qwen's configs state a window even where it is off.
+std::optional<int64_t> qwen_window(const ModelConfig& config);
+
 }  // namespace shardplan

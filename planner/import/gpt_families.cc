@@ -73,7 +73,7 @@ Decoder gpt_like(const ModelConfig& config, const ModuleNames& names, const GptS
 }
 
 Decoder describe_gpt2(const ModelConfig& config) {
-  config.expect_off("add_cross_attention");
+  config.pass_over({"n_ctx", "scale_attn_weights"});
   Decoder model =
       gpt_like(config, kGpt2Names, {{"n_layer", 12}, {"n_embd", 768}, {"n_head", 12}, 50257});
   model.max_positions = config.main_size(config.spelling("n_positions", "max_position_embeddings"),
@@ -115,7 +115,7 @@ Decoder describe_neox(const ModelConfig& config) {
 void read_mpt_attention(const ModelConfig& config, Decoder& model) {
   const ModelConfig attention = config.section("attn_config");
   attention.expect_off("qk_ln");
-  const auto type = attention.fields().find("attn_type");
+  const auto type = attention.find("attn_type");
   if (type && type->text() != "multihead_attention") type->reject(R"("multihead_attention")");
   if (attention.flag("alibi", true)) {
     model.positions = Positions::kAlibi;
@@ -127,6 +127,8 @@ void read_mpt_attention(const ModelConfig& config, Decoder& model) {
   model.clamps_qkv = attention.nullable_positive("clip_qkv", {}).has_value();
   model.score_scale = attention.nullable_positive("softmax_scale", {});
   model.attention_dropout = attention.fraction("attn_pdrop", 0);
+  attention.pass_over({"attn_impl", "alibi_bias_max"});
+  attention.warn_of_unread();
 }
 
 // The class in transformers always has ALiBi, no biases and a ratio of 4, whatever its config says.
@@ -135,6 +137,9 @@ Decoder describe_mpt(const ModelConfig& config) {
   Decoder model =
       gpt_like(config, kMptNames, {{"n_layers", 24}, {"d_model", 2048}, {"n_heads", 16}, 50368});
   read_mpt_attention(config, model);
+  config.pass_over({"embedding_fraction", "learned_pos_emb"});
+  const auto norm = config.find("norm_type");
+  if (norm && !norm->text().ends_with("layernorm")) norm->reject("a form of layernorm");
   model.max_positions = config.size("max_seq_len", kMaxPositions, 2048);
   model.mlp_width = model.hidden * config.size("expansion_ratio", kMaxWidth / model.hidden, 4);
   const bool biased = !config.flag("no_bias", true);

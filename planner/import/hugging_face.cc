@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include <fmt/ranges.h>
+
 #include "base/errors.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -27,10 +29,9 @@ ModelFamily family_named(const JsonField& field, std::string_view ModelFamily::*
       known.emplace_back(family.*label);
     }
   }
-  refuse(
-      "{} {} is not a family that shardplan imports; capture the model from PyTorch with "
-      "shardplan.torch.export, or {}",
-      field.path(), in_quotes(field.text()), suggestion(field.text(), known));
+  // No name is suggested: "gemma3" is no misspelling of "gemma2", and must not be planned as one.
+  refuse_for_capture(fmt::format("{} {} is not a family that is read from a config; those are {}",
+                                 field.path(), in_quotes(field.text()), fmt::join(known, ", ")));
 }
 
 // A language model that does not name its family has that of the config around it.
@@ -64,18 +65,40 @@ void warn_of_another_head(const JsonField& config, const ModelFamily& family,
       fmt::format("{} is planned as {}", in_quotes(name->text()), family.architecture));
 }
 
+// With these, transformers makes something other than a plain decoder of any family's config.
+void expect_plain_decoder(const ModelConfig& config) {
+  for (const char* key : {"add_cross_attention", "is_encoder_decoder", "per_layer_config"}) {
+    config.expect_off(key);
+  }
+  if (!config.flag("is_causal", true)) refuse_for_capture("is_causal is false");
+}
+
+Decoder describe(const ModelFamily& family, const JsonField& fields, const JsonField& root,
+                 ConfigNotes& notes) {
+  const ModelConfig config(fields, notes);
+  expect_plain_decoder(config);
+  Decoder decoder = family.describe(config);
+  config.warn_of_unread();
+  // The head of a multimodal model belongs to the outer config.
+  if (const auto tied = root.find("tie_word_embeddings")) {
+    decoder.tied_head = decoder.tied_head || tied->boolean();
+  }
+  return decoder;
+}
+
 }  // namespace
 
 ImportedModel import_hugging_face(std::string_view json, int64_t sequence_length) {
   if (sequence_length < 0 || sequence_length > kMaxPositions) {
     refuse("the sequence length must be from 1 to {}, not {}", kMaxPositions, sequence_length);
   }
-  std::vector<std::string> warnings;
+  ConfigNotes notes;
+  std::vector<std::string>& warnings = notes.warnings;
   const JsonField root = JsonField::parse(json);
   const JsonField config = language_model_config(root, warnings);
   const ModelFamily family = family_of(config, root);
   warn_of_another_head(config, family, warnings);
-  const Decoder decoder = family.describe(ModelConfig(config, warnings));
+  const Decoder decoder = describe(family, config, root, notes);
 
   if (sequence_length == 0) sequence_length = decoder.max_positions;
   if (sequence_length > decoder.max_positions) {

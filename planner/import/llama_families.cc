@@ -12,10 +12,8 @@ Decoder qwen_like(const ModelConfig& config, std::optional<int64_t> head_size) {
                                       .max_positions = 32768,
                                       .key_value_heads = 32,
                                       .head_size = head_size});
-  if (config.flag("use_sliding_window", false)) {
-    config.apply_window(model, config.nullable_size("sliding_window", kMaxPositions, 4096),
-                        config.size_or_zero("max_window_layers", kMaxLayers, 28));
-  }
+  config.apply_window(model, qwen_window(config),
+                      config.size_or_zero("max_window_layers", kMaxLayers, 28));
   return model;
 }
 
@@ -48,6 +46,7 @@ Decoder describe_qwen3(const ModelConfig& config) {
 
 Decoder describe_gemma2(const ModelConfig& config) {
   config.expect_off("use_bidirectional_attention");
+  config.pass_over({"sliding_window_size"});
   Decoder model = llama_like(config, {.layers = 26,
                                       .vocabulary = 256000,
                                       .hidden = 2304,
@@ -88,6 +87,12 @@ Decoder describe_phi3(const ModelConfig& config) {
 }
 
 }  // namespace
+
+std::optional<int64_t> qwen_window(const ModelConfig& config) {
+  config.pass_over({"sliding_window"});
+  if (!config.flag("use_sliding_window", false)) return std::nullopt;
+  return config.nullable_size("sliding_window", kMaxPositions, 4096);
+}
 
 Decoder llama_like_but_for_heads(const ModelConfig& config, const LlamaDefaults& defaults) {
   Decoder model;

@@ -1,6 +1,5 @@
 #include "planner/import/model_config.h"
 
-#include <algorithm>
 #include <map>
 
 #include "base/errors.h"
@@ -31,26 +30,40 @@ bool slides(const JsonField& layer_type) {
   layer_type.reject(R"("full_attention" or "sliding_attention")");
 }
 
-std::optional<JsonField> rotary_field(const JsonField& config, std::string_view parameter,
-                                      std::string_view old_key) {
-  const auto parameters = config.find("rope_parameters");
-  const auto field = parameters ? parameters->find(parameter) : std::nullopt;
-  return field ? field : config.find(old_key);
-}
-
 }  // namespace
 
 std::optional<JsonField> ModelConfig::find(std::string_view key) const {
-  if (const auto typed = fields_.misspelling_of(key)) {
-    const std::string warning = fmt::format("the config's {} is ignored; did you mean {}?",
-                                            in_quotes(*typed), in_quotes(key));
-    if (std::ranges::find(warnings_, warning) == warnings_.end()) warnings_.push_back(warning);
+  const auto typed = fields_.misspelling_of(key);
+  const auto near = typed ? fields_.find(*typed) : std::nullopt;
+  if (near && notes_.read.insert(near->path()).second) {
+    notes_.warnings.push_back(fmt::format("the config's {} is ignored; did you mean {}?",
+                                          in_quotes(near->path()), in_quotes(key)));
   }
+  pass_over({key});
   return fields_.find(key);
 }
 
+JsonField ModelConfig::at(std::string_view key) const {
+  pass_over({key});
+  return fields_.at(key);
+}
+
+void ModelConfig::pass_over(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    if (const auto field = fields_.find(key)) notes_.read.insert(field->path());
+  }
+}
+
+std::optional<JsonField> ModelConfig::rotary_field(std::string_view parameter,
+                                                   std::string_view old_key) const {
+  pass_over({old_key});
+  const auto parameters = fields_.find("rope_parameters");
+  const auto field = parameters ? parameters->find(parameter) : std::nullopt;
+  return field ? field : fields_.find(old_key);
+}
+
 ModelConfig ModelConfig::section(std::string_view key) const {
-  return {fields_.find(key).value_or(JsonField::parse("{}")), warnings_};
+  return {find(key).value_or(JsonField::parse("{}")), notes_};
 }
 
 std::string_view ModelConfig::spelling(std::string_view key, std::string_view other) const {
@@ -69,7 +82,8 @@ int64_t ModelConfig::size_or_zero(std::string_view key, int64_t most, int64_t fa
 
 int64_t ModelConfig::main_size(std::string_view key, int64_t most, int64_t fallback) const {
   if (!fields_.find(key)) {
-    warnings_.push_back(fmt::format("the config has no {}; using the default, {}", key, fallback));
+    notes_.warnings.push_back(
+        fmt::format("the config has no {}; using the default, {}", key, fallback));
   }
   return size(key, most, fallback);
 }
@@ -86,9 +100,8 @@ bool ModelConfig::flag(std::string_view key, bool fallback) const {
 }
 
 void ModelConfig::expect_off(std::string_view key) const {
-  if (!flag(key, false)) return;
-  refuse("{} is not supported; capture the model from PyTorch with shardplan.torch.export",
-         fields_.at(key).path());
+  const auto field = find(key);
+  if (field && !field->is_off()) refuse_for_capture(field->path() + " is not read from a config");
 }
 
 double ModelConfig::fraction(std::string_view key, double fallback) const {
@@ -120,18 +133,18 @@ ActivationFunction ModelConfig::activation(std::string_view key, std::string_vie
 }
 
 double ModelConfig::rotary_theta(std::string_view key, double fallback) const {
-  const auto field = rotary_field(fields_, "rope_theta", key);
+  const auto field = rotary_field("rope_theta", key);
   return field ? field->number(1, 1e15) : fallback;
 }
 
 double ModelConfig::rotary_fraction(std::string_view key, double fallback) const {
-  const auto field = rotary_field(fields_, "partial_rotary_factor", key);
+  const auto field = rotary_field("partial_rotary_factor", key);
   return field ? field->number(0, 1) : fallback;
 }
 
 void ModelConfig::apply_window(Decoder& decoder, std::optional<int64_t> window, int64_t first_layer,
                                int64_t step) const {
-  const auto list = fields_.find("layer_types");
+  const auto list = find("layer_types");
   const std::vector<JsonField> types = list ? list->items() : std::vector<JsonField>();
   if (list && types.size() != decoder.layers.size()) {
     refuse("{} has {} entries, but num_hidden_layers is {}", list->path(), types.size(),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +11,7 @@
 
 #include "base/json.h"
 #include "planner/import/decoder.h"
+#include "planner/import/unread_fields.h"
 
 namespace shardplan {
 
@@ -26,10 +28,17 @@ constexpr int64_t kMaxPositions = 1 << 24;
 // field, for a value out of range.
 class ModelConfig {
  public:
-  ModelConfig(JsonField fields, std::vector<std::string>& warnings)
-      : fields_(std::move(fields)), warnings_(warnings) {}
+  ModelConfig(JsonField fields, ConfigNotes& notes) : fields_(std::move(fields)), notes_(notes) {}
 
-  const JsonField& fields() const { return fields_; }
+  // These note the field as read. The format is not ours, so what looks like a misspelling of an
+  // absent one gives only a warning.
+  std::optional<JsonField> find(std::string_view key) const;
+  JsonField at(std::string_view key) const;
+
+  // For fields that only repeat others, or that the graph is documented to do without.
+  void pass_over(std::initializer_list<std::string_view> keys) const;
+
+  void warn_of_unread() const { warn_of_unread_fields(fields_, notes_); }
 
   // The object under `key`, or an empty one.
   ModelConfig section(std::string_view key) const;
@@ -48,7 +57,7 @@ class ModelConfig {
                                        std::optional<int64_t> fallback) const;
 
   bool flag(std::string_view key, bool fallback) const;
-  void expect_off(std::string_view key) const;  // a flag for something that is not imported
+  void expect_off(std::string_view key) const;  // a field for something that is not imported
   double fraction(std::string_view key, double fallback) const;  // from 0 to below 1
   double positive(std::string_view key, double fallback) const;
   std::optional<double> nullable_positive(std::string_view key,
@@ -65,11 +74,10 @@ class ModelConfig {
                     int64_t step = 1) const;
 
  private:
-  // The format is not ours, so what looks like a misspelling gives only a warning.
-  std::optional<JsonField> find(std::string_view key) const;
+  std::optional<JsonField> rotary_field(std::string_view parameter, std::string_view old_key) const;
 
   JsonField fields_;
-  std::vector<std::string>& warnings_;
+  ConfigNotes& notes_;
 };
 
 // Throws BadInput, naming both keys, unless `parts` divides `whole`.

@@ -61,7 +61,7 @@ Plan find_plan(const Graph& graph, const Job& job, const Pins& pins, const Searc
   if (!winner) {
     const std::string note = waves.cut_short() ? "\n" + work_limit_note(options) : "";
     if (finalists.leanest)
-      throw NoSolution(explain_shortfall(*finalists.leanest) + target_note(pins) + note);
+      throw NoSolution(explain_shortfall(subject, *finalists.leanest) + target_note(pins) + note);
     throw BadInput(typical_complaint(complaints) + note);
   }
   if (waves.cut_short()) subject.warnings.push_back(work_limit_note(options));

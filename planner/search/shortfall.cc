@@ -48,9 +48,33 @@ Takers by_parameter(const Finalist& finalist) {
   return takers;
 }
 
+bool restricts_memory(const Pins& pins) {
+  return pins.dp || pins.tp || pins.cp || pins.ep || pins.pp || pins.shard_degree ||
+         pins.micro_batch > 1 || pins.zero.value_or(3) < 3 || pins.sequence_parallel == false ||
+         pins.recompute.value_or(Recompute::kFull) != Recompute::kFull || !pins.layouts.empty();
+}
+
+// Only those that bear on this request.
+std::vector<std::string> remedies(const Subject& subject, const Estimate& estimate) {
+  const MemoryBreakdown& memory = estimate.memory;
+  const int64_t over = estimate.peak_memory_bytes - estimate.memory_limit_bytes;
+  const int64_t device_bytes = subject.job.cluster.device.memory_bytes;
+  std::vector<std::string> found;
+  if (restricts_memory(subject.pins)) found.emplace_back("fewer pins");
+  if (estimate.peak_memory_bytes <= device_bytes) {
+    found.push_back(fmt::format("a higher limit (--memory-limit), as the device has {}",
+                                bytes_text(device_bytes)));
+  }
+  if (subject.longest_sequence > 1 && memory.activations + memory.logits > over) {
+    found.emplace_back("a shorter sequence");
+  }
+  found.emplace_back("more nodes (`shardplan size` finds the fewest that fit)");
+  return found;
+}
+
 }  // namespace
 
-std::string explain_shortfall(const Finalist& leanest) {
+std::string explain_shortfall(const Subject& subject, const Finalist& leanest) {
   const Estimate& estimate = leanest.estimate;
   const Mesh& mesh = leanest.setting->mesh;
   const Takers categories = by_category(estimate.memory);
@@ -69,7 +93,7 @@ std::string explain_shortfall(const Finalist& leanest) {
     text += fmt::format("\nThe largest parameters, with their training state: {}.",
                         largest_first(parameters, kParametersNamed));
   }
-  return text;
+  return text + fmt::format("\nWhat may help: {}.", fmt::join(remedies(subject, estimate), "; "));
 }
 
 }  // namespace shardplan

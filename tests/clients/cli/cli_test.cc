@@ -98,6 +98,16 @@ TEST_CASE("an estimate that does not fit says so, and succeeds") {
   CHECK(json_of(command)["estimate"]["fits"] == false);
 }
 
+TEST_CASE("a layout that Megatron cannot run is priced for it with a warning") {
+  const std::string estimate =
+      "shardplan estimate llama-3-8b.json --cluster h100:2x8 --global-batch 16 --runtime ";
+  const Outcome shared_heads = shell(estimate + "megatron --tp 16");
+  CHECK(shared_heads.status == 0);
+  CHECK_THAT(shared_heads.err, mentions("megatron cannot express") && mentions("key-value head"));
+  CHECK(shell(estimate + "megatron --tp 8").err.empty());
+  CHECK(shell(estimate + "torch --tp 16").err.empty());
+}
+
 TEST_CASE("every flag reaches the plan") {
   const Json plan = json_of(
       "shardplan estimate gpt2.json --cluster h100:2x4 --global-batch 32 --seq-len 256 --dp 4 "

@@ -151,10 +151,50 @@ TEST_CASE("A plan for less than, or other than, the config says comes with a war
              mentions("is planned as LlamaForCausalLM"));
 }
 
+TEST_CASE("A field that is on and is not read is named") {
+  const auto [changes, named] = GENERATE(table<std::string, std::string>({
+      {R"("num_local_experts": 8, "use_qk_norm": true)", R"("num_local_experts", "use_qk_norm")"},
+      {R"("quantization_config": {"bits": 4})", R"(config's "quantization_config")"},
+      {R"("model_type": "mistral", "attention_bias": true)", R"(config's "attention_bias")"},
+      {R"("model_type": "gpt_neox")", R"(config's "num_key_value_heads")"},
+      {R"("text_config": {"model_type": "llama", "mtp": 1})", R"(config's "text_config.mtp")"},
+      {R"("a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1, "g": 1, "h": 1, "i": 1)", "and 1 more"},
+  }));
+  const ImportedModel model = import_small(changes);
+  REQUIRE_FALSE(model.warnings.empty());
+  CHECK_THAT(model.warnings.back(), mentions(named));
+}
+
+TEST_CASE("A field that is off or harmless gives no warning") {
+  CHECK(import_small(R"("num_local_experts": 0, "use_qk_norm": false, "pruned_heads": {},
+      "per_layer_config": {}, "head_dim": null, "bos_token_id": 1, "_name_or_path": "x",
+      "rope_scaling": {"factor": 8}, "torch_dtype": "bfloat16", "is_causal": true)")
+            .warnings.empty());
+}
+
+TEST_CASE("A newer family is not taken for a misspelling of an older one") {
+  CHECK_THROWS_WITH(import_small(R"("model_type": "gemma3")"), !mentions("did you mean"));
+}
+
+TEST_CASE("A multimodal config may tie the head of its language model") {
+  const auto parameters = [](const std::string& tied) {
+    const std::string config = R"("text_config": {"model_type": "llama", "num_hidden_layers": 1})";
+    return parameter_count(import_small(config + R"(, "tie_word_embeddings": )" + tied).graph);
+  };
+  CHECK(parameters("false") - parameters("true") == int64_t{32000} * 4096);
+}
+
 TEST_CASE("A bad config is refused by field") {
   const auto [changes, message] = GENERATE(table<std::string, std::string>({
       {R"("model_type": "no_such_net")", "\"no_such_net\" is not a family"},
-      {R"("model_type": "bert")", "from PyTorch with shardplan.torch.export"},
+      {R"("model_type": "bert")", "python -m shardplan.torch.from_config CONFIG"},
+      {R"("is_causal": false)", "is_causal is false"},
+      {R"("is_encoder_decoder": true)", "is_encoder_decoder is not read"},
+      {R"("per_layer_config": {"1": {"intermediate_size": 8}})", "per_layer_config is not read"},
+      {R"("model_type": "deepseek_v3", "moe_layer_freq": 2)", "moe_layer_freq must be 1"},
+      {R"("model_type": "mpt", "norm_type": "rmsnorm")", "norm_type must be"},
+      {R"("model_type": "qwen3", "layer_types": ["linear_attention", "b", "c"])",
+       "layer_types[0] must"},
       {R"("text_config": {"model_type": "t5"})", "text_config.model_type \"t5\" is not a family"},
       {R"("model_type": null, "architectures": [])", "needs model_type or architectures"},
       {R"("hidden_size": -32)", "hidden_size must be an integer from 1"},

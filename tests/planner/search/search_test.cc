@@ -137,6 +137,15 @@ TEST_CASE("when nothing fits, the error says what the leanest plan needs and wha
                                                    mentions("\"w1\" 4.0 MiB"));
 }
 
+TEST_CASE("when nothing fits, the error offers only the remedies that bear on the request") {
+  const Graph graph = mlp({4, 1024}, 1024);
+  Job job = limited(job_on("cpu:1x4", 4), 1 << 20);
+  CHECK_THROWS_WITH(find_plan(graph, job, {}), mentions("help: a higher limit (--memory-limit)"));
+  CHECK_THROWS_WITH(find_plan(graph, job, {.zero = 0}), mentions("help: fewer pins; "));
+  job.cluster.device.memory_bytes = 1 << 20;
+  CHECK_THROWS_WITH(find_plan(graph, job, {}), mentions("help: more nodes (`shardplan size`"));
+}
+
 TEST_CASE("pins hold, and the rest is searched") {
   const Graph graph = llama();
   const Job job = job_on("h100:1x8", 32);

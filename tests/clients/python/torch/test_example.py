@@ -1,4 +1,4 @@
-"""The example script, started as the README says."""
+"""The README's PyTorch snippet, and the example script started as the README says."""
 
 import os
 import re
@@ -6,7 +6,29 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPT = Path(__file__).parents[4] / "examples" / "train_llama.py"
+import torch
+import zoo
+from parity import assert_gradients, eager_step
+
+ROOT = Path(__file__).parents[4]
+SCRIPT = ROOT / "examples" / "train_llama.py"
+
+
+def run_snippet(code):
+    model, batch = zoo.llama()
+    loss, gradients = eager_step(model, batch)
+    before = model.lm_head.weight.detach().clone()
+    names = {"torch": torch, "model": model, "batch": batch}
+    exec(code, names)
+    torch.testing.assert_close(names["loss"], loss, rtol=1e-5, atol=0)
+    assert_gradients(names["model"], gradients)
+    after = dict(names["model"].named_parameters())["lm_head.weight"].full_tensor()
+    assert not torch.equal(after, before)
+
+
+def test_the_snippet_in_the_readme_takes_the_step_of_the_unsharded_model(ranks):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    ranks.run(2, run_snippet, code)
 
 
 def test_torchrun_trains_a_small_llama_with_falling_loss():
