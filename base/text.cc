@@ -89,6 +89,11 @@ std::string suggestion(std::string_view wrong, std::span<const std::string> know
   return fmt::format("choose from {}", fmt::join(known, ", "));
 }
 
+std::string counted(int64_t number, std::string_view one, std::string_view many) {
+  if (number == 1) return fmt::format("1 {}", one);
+  return many.empty() ? fmt::format("{} {}s", number, one) : fmt::format("{} {}", number, many);
+}
+
 std::string shape_text(std::span<const int64_t> shape) {
   return fmt::format("[{}]", fmt::join(shape, ", "));
 }

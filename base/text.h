@@ -34,6 +34,9 @@ std::string in_quotes(std::string_view text);
 // `did you mean "h100"?` for a near miss, and otherwise `choose from a, b, c`.
 std::string suggestion(std::string_view wrong, std::span<const std::string> known);
 
+// "1 node", "2 nodes"
+std::string counted(int64_t number, std::string_view one, std::string_view many = "");
+
 // "[8, 4096]"
 std::string shape_text(std::span<const int64_t> shape);
 

@@ -11,10 +11,10 @@ namespace shardplan {
 
 v1::Plan answer_reprice(const v1::RepriceRequest& request, const std::stop_token& stop) {
   SavedPlan saved = saved_plan_of(request, stop);
-  reprice(saved, request.cluster(),
-          request.has_memory_limit_bytes() ? std::optional(request.memory_limit_bytes())
-                                           : std::nullopt,
-          stop);
+  reprice(
+      saved, request.cluster(),
+      request.has_memory_limit_bytes() ? std::optional(request.memory_limit_bytes()) : std::nullopt,
+      stop);
   std::ranges::move(saved.notes, std::back_inserter(saved.plan.warnings));
   v1::Plan answer = validated_message(saved.plan, stop);
   if (saved.pins.ByteSizeLong() > 0) *answer.mutable_pins() = saved.pins;

@@ -1,19 +1,16 @@
 #include "clients/cli/alternatives_report.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "base/printable.h"
 #include "base/text.h"
+#include "clients/cli/change_report.h"
 #include "clients/cli/message_text.h"
 #include "clients/cli/plan_report.h"
 #include "clients/cli/table.h"
 
 namespace shardplan::cli {
 namespace {
-
-// What rounds to no microsecond.
-constexpr double kLeastSecondsShown = 0.5e-6;
 
 std::string pin_flags(const v1::Pins& pins) {
   std::vector<std::string> flags;
@@ -39,44 +36,8 @@ std::string pin_flags(const v1::Pins& pins) {
 }
 
 std::string way_text(const v1::Degrees& degrees, bool classic) {
-  const bool mixed = degrees.recompute() == v1::RECOMPUTE_UNSPECIFIED;
-  return fmt::format("{}{}, micro-batch {}{}", degrees_text(degrees),
-                     mixed ? ", mixed recompute" : "", degrees.micro_batch(), classic ? "" : " *");
-}
-
-std::string right_aligned(const std::string& amount) { return fmt::format("{:>10}", amount); }
-
-// A row for each part that either has.
-Table side_by_side(const v1::Estimate& own, const v1::Estimate& other) {
-  Table table = {{"predicted", right_aligned("this plan"), right_aligned("that one"),
-                  right_aligned("change")}};
-  const auto add = [&](const char* label, auto first, auto second, auto text, auto extra_text) {
-    if (first == 0 && second == 0) return;
-    table.push_back({label, right_aligned(text(first)), right_aligned(text(second)),
-                     right_aligned(extra_text(second - first))});
-  };
-  using Time = v1::TimeBreakdown;
-  add("step", own.step_seconds(), other.step_seconds(), seconds_text, extra_seconds_text);
-  for (const auto& [label, part] : {std::pair("  compute", &Time::compute),
-                                    {"  recompute", &Time::recompute},
-                                    {"  activation traffic", &Time::activation_traffic},
-                                    {"  parameter traffic", &Time::parameter_traffic},
-                                    {"  pipeline bubble", &Time::bubble},
-                                    {"  optimizer", &Time::optimizer}}) {
-    add(label, (own.time().*part)(), (other.time().*part)(), seconds_text, extra_seconds_text);
-  }
-  using Memory = v1::MemoryBreakdown;
-  add("memory", own.peak_memory_bytes(), other.peak_memory_bytes(), bytes_text, extra_bytes_text);
-  for (const auto& [label, part] : {std::pair("  weights", &Memory::weights),
-                                    {"  gradients", &Memory::gradients},
-                                    {"  optimizer state", &Memory::optimizer_state},
-                                    {"  activations", &Memory::activations},
-                                    {"  gathered weights", &Memory::gathered_weights},
-                                    {"  logits", &Memory::logits},
-                                    {"  workspace", &Memory::workspace}}) {
-    add(label, (own.memory().*part)(), (other.memory().*part)(), bytes_text, extra_bytes_text);
-  }
-  return table;
+  return fmt::format("{}, micro-batch {}{}", degrees_text(degrees), degrees.micro_batch(),
+                     classic ? "" : " *");
 }
 
 std::string verdict_text(const v1::PlanSummary& own, const v1::PlanSummary& other) {
@@ -101,8 +62,10 @@ std::string comparison_text(const v1::PlanSummary& own, const v1::PlanSummary& o
     ways.push_back({"", fmt::format("on the {} runtime", word_for(other.job().runtime()))});
   }
   if (!own.classic() || !other.classic()) ways.push_back({"", "* not a classic layout"});
-  return fmt::format("  {}\n{}\n{}", verdict_text(own, other), table_text(ways, {.indent = 2}),
-                     table_text(side_by_side(own.estimate(), other.estimate()), kIndented));
+  return fmt::format(
+      "  {}\n{}\n{}", verdict_text(own, other), table_text(ways, {.indent = 2}),
+      table_text(side_by_side("this plan", own.estimate(), "that one", other.estimate()),
+                 kIndented));
 }
 
 std::string why_not_report(const v1::WhyNot& answer, const v1::PlanSummary& own) {
@@ -156,21 +119,6 @@ std::string pin_flag(const v1::LayoutPin& pin) {
     flag += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   }
   return flag + "'";
-}
-
-std::string extra_seconds_text(double seconds) {
-  if (std::abs(seconds) < kLeastSecondsShown) return "0";
-  return (seconds > 0 ? "+" : "-") + seconds_text(std::abs(seconds));
-}
-
-std::string extra_bytes_text(int64_t bytes) {
-  if (bytes == 0) return "0";
-  return (bytes > 0 ? "+" : "-") + bytes_text(std::abs(bytes));
-}
-
-std::string overflow_text(const v1::Estimate& estimate) {
-  return "over the limit by " +
-         bytes_text(estimate.peak_memory_bytes() - estimate.memory_limit_bytes());
 }
 
 std::string alternatives_report(const v1::Explanation& explanation) {

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/printable.h"
+#include "base/text.h"
 #include "clients/cli/client.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/files.h"

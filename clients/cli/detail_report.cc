@@ -4,6 +4,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 #include "clients/cli/alternatives_report.h"
+#include "clients/cli/change_report.h"
 #include "clients/cli/message_text.h"
 #include "clients/cli/table.h"
 
@@ -123,7 +124,8 @@ std::string standing_text(const v1::Alternative& alternative, const v1::Estimate
     case v1::STANDING_PINNED_OUT:
       return "barred by " + alternative.barred_by();
     case v1::STANDING_OVER_LIMIT:
-      return overflow_text(estimate);
+      return "over the limit by " +
+             bytes_text(estimate.peak_memory_bytes() - estimate.memory_limit_bytes());
     case v1::STANDING_SLOWER:
       return fmt::format("{} slower{}", share, estimate.fits() && !own.fits() ? ", but fits" : "");
     case v1::STANDING_NOT_CLASSIC:

@@ -1,11 +1,10 @@
 #include "clients/cli/diff_report.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "base/text.h"
-#include "clients/cli/estimate_parts.h"
+#include "clients/cli/change_report.h"
 #include "clients/cli/plan_report.h"
 #include "clients/cli/table.h"
 
@@ -26,34 +25,6 @@ std::string headings_report(const v1::DiffResponse& diff) {
                                           : fmt::format("- {}\n+ {}\n", before[line], after[line]);
   }
   return report;
-}
-
-template <typename Amount, typename Text>
-void add_amounts(Table& table, std::string label, Amount first, Amount second, Text text) {
-  if (first == 0 && second == 0) return;
-  const std::string change =
-      first == second ? "" : (second > first ? "+" : "-") + text(std::abs(second - first));
-  table.push_back({std::move(label), fmt::format("{:>9}", text(first)),
-                   fmt::format("{:>9}", text(second)), fmt::format("{:>10}", change)});
-}
-
-template <typename Parts, typename Text>
-void add_parts(Table& table, const Parts& first, const Parts& second, Text text) {
-  for (size_t part = 0; part < first.size(); ++part) {
-    add_amounts(table, fmt::format("  {}", first[part].label), first[part].amount,
-                second[part].amount, text);
-  }
-}
-
-std::string estimates_report(const v1::Estimate& first, const v1::Estimate& second) {
-  Table table = {{"Predicted", "    first", "   second", "    change"}};
-  add_amounts(table, "Step", first.step_seconds(), second.step_seconds(), seconds_text);
-  add_parts(table, parts_of(first.time()), parts_of(second.time()), seconds_text);
-  add_amounts(table, "Memory", first.peak_memory_bytes(), second.peak_memory_bytes(), bytes_text);
-  add_parts(table, parts_of(first.memory()), parts_of(second.memory()), bytes_text);
-  add_amounts(table, "Memory limit", first.memory_limit_bytes(), second.memory_limit_bytes(),
-              bytes_text);
-  return table_text(table, kFlush);
 }
 
 // By throughput, since their steps may differ in size.
@@ -138,7 +109,8 @@ std::string diff_report(const v1::DiffResponse& diff, bool all) {
       first.peak_memory_bytes() == second.peak_memory_bytes()) {
     return "The plans are the same.\n";
   }
-  std::string report = headings_report(diff) + "\n" + estimates_report(first, second);
+  std::string report = headings_report(diff) + "\n" +
+                       table_text(side_by_side("first", first, "second", second), kFlush);
   for (const char* heading : {"Blocks", "Parameters", "Operators", "Others"}) {
     report += changes_report(heading, diff, all);
   }

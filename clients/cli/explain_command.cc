@@ -83,6 +83,7 @@ void run_explain(const CommonOptions& common, const ExplainOptions& options) {
   if (options.html == "-" || options.trace == "-") return;
   explanation.clear_html();
   explanation.clear_trace();
+  if (!options.runners_up) explanation.clear_runners_up();  // they came for the page
   print(common.json ? to_json(explanation) : explain_report(explanation, options.all));
 }
 

@@ -108,9 +108,11 @@ std::string positions_report(const v1::Explanation& explanation, bool all) {
 }  // namespace
 
 std::string explain_report(const v1::Explanation& explanation, bool all) {
-  return plan_heading(explanation.plan()) + "\n" + totals_report(explanation) +
-         positions_report(explanation, all) + collectives_report(explanation, all) +
-         operators_report(explanation, all) + alternatives_report(explanation);
+  const std::string heading = plan_heading(explanation.plan());
+  const std::string alternatives = alternatives_report(explanation);
+  if (!alternatives.empty() && !all) return heading + alternatives;
+  return heading + "\n" + totals_report(explanation) + positions_report(explanation, all) +
+         collectives_report(explanation, all) + operators_report(explanation, all) + alternatives;
 }
 
 }  // namespace shardplan::cli

@@ -7,7 +7,7 @@
 
 namespace shardplan::cli {
 
-// Long lists are cut to their head, unless `all` is asked for.
+// Long lists are cut to their head, and alternatives stand alone, unless `all` is asked for.
 std::string explain_report(const v1::Explanation& explanation, bool all);
 
 // Parts of that.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "clients/cli/client.h"
 #include "clients/cli/files.h"
 #include "clients/cli/message_text.h"

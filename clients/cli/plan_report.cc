@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "clients/cli/estimate_parts.h"
 #include "clients/cli/message_text.h"
 #include "clients/cli/table.h"
 
@@ -66,15 +67,13 @@ template <typename PlanOrSummary>
 std::string heading_text(const PlanOrSummary& plan, const std::string& name,
                          const std::string& degrees) {
   const v1::Cluster& cluster = plan.cluster();
-  const std::string tokens =
-      plan.sequence_length() > 0 ? " of " + counted(plan.sequence_length(), "token") : "";
   return table_text(
-      {{"Model", (name.empty() ? "" : name + ", ") + parameters_text(plan.parameter_count())},
+      {{"Model", model_text(name, plan.parameter_count())},
        {"Cluster", fmt::format("{} of {} x {}, {} runtime", counted(cluster.nodes(), "node"),
                                cluster.devices_per_node(), cluster.device().name(),
                                word_for(plan.job().runtime()))},
-       {"Step", fmt::format("{}{}, in {} of {} per data-parallel rank",
-                            counted(plan.job().global_batch(), "sample"), tokens,
+       {"Step", fmt::format("{}, in {} of {} per data-parallel rank",
+                            batch_text(plan.job().global_batch(), plan.sequence_length()),
                             counted(plan.micro_batches(), "micro-batch", "micro-batches"),
                             plan.degrees().micro_batch())},
        {"Mesh", mesh_text(plan)},
@@ -124,12 +123,7 @@ Table time_table(const v1::Estimate& estimate) {
   const v1::TimeBreakdown& time = estimate.time();
   Table table = {{"Predicted step", fmt::format("{:>9}", seconds_text(estimate.step_seconds())),
                   fmt::format("MFU {:.1f}%", 100 * estimate.mfu())}};
-  for (const auto& [label, seconds] : {std::pair("compute", time.compute()),
-                                       {"recompute", time.recompute()},
-                                       {"activation traffic", time.activation_traffic()},
-                                       {"parameter traffic", time.parameter_traffic()},
-                                       {"pipeline bubble", time.bubble()},
-                                       {"optimizer", time.optimizer()}}) {
+  for (const auto& [label, seconds] : parts_of(time)) {
     add_share(table, label, seconds_text(seconds), seconds / estimate.step_seconds());
   }
   if (time.hidden_traffic() >= kLeastShare * estimate.step_seconds()) {
@@ -181,6 +175,15 @@ std::string proof_report(const v1::Plan& plan) {
 
 }  // namespace
 
+std::string model_text(const std::string& name, int64_t parameters) {
+  return (name.empty() ? "" : name + ", ") + parameters_text(parameters);
+}
+
+std::string batch_text(int64_t samples, int64_t sequence_length) {
+  return counted(samples, "sample") +
+         (sequence_length > 0 ? " of " + counted(sequence_length, "token") : "");
+}
+
 std::string degrees_text(const v1::Degrees& degrees) {
   std::vector<std::string> parts = {fmt::format("dp {}", degrees.dp())};
   for (const auto& [name, degree] : {std::pair("tp", degrees.tp()),
@@ -206,27 +209,20 @@ std::string degrees_text(const v1::Degrees& degrees) {
   return joined(parts);
 }
 
-void add_share(Table& table, std::string label, const std::string& amount, double share) {
+void add_share(Table& table, std::string_view label, const std::string& amount, double share) {
   constexpr double kBarColumns = 12;
   if (share < kLeastShare) return;
   const int64_t length = std::lround(std::min(share, 1.0) * kBarColumns);
   std::string bar = length == 0 ? "▏" : "";
   for (int64_t i = 0; i < length; ++i) bar += "█";
-  table.push_back({"  " + std::move(label), fmt::format("{:>9}", amount), bar});
+  table.push_back({fmt::format("  {}", label), fmt::format("{:>9}", amount), bar});
 }
 
 Table memory_table(const v1::Estimate& estimate) {
-  const v1::MemoryBreakdown& memory = estimate.memory();
   Table table = {{"Predicted memory",
                   fmt::format("{:>9}", bytes_text(estimate.peak_memory_bytes())),
                   "of " + bytes_text(estimate.memory_limit_bytes())}};
-  for (const auto& [label, bytes] : {std::pair("weights", memory.weights()),
-                                     {"gradients", memory.gradients()},
-                                     {"optimizer state", memory.optimizer_state()},
-                                     {"activations", memory.activations()},
-                                     {"gathered weights", memory.gathered_weights()},
-                                     {"logits", memory.logits()},
-                                     {"workspace", memory.workspace()}}) {
+  for (const auto& [label, bytes] : parts_of(estimate.memory())) {
     add_share(table, label, bytes_text(bytes),
               static_cast<double>(bytes) / static_cast<double>(estimate.peak_memory_bytes()));
   }

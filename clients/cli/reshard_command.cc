@@ -1,5 +1,6 @@
 // shardplan reshard.
 #include "base/printable.h"
+#include "base/text.h"
 #include "clients/cli/client.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/files.h"

@@ -58,8 +58,8 @@ std::string_view first_line(std::string_view text) { return text.substr(0, text.
 
 std::string sizes_report(const v1::SizeResponse& sizing) {
   const bool has_tokens = sizing.sequence_length() > 0;
-  Table table = {{"Nodes", "Devices", "     Step", has_tokens ? " Tokens/s" : "Samples/s", "Scaling",
-                  "  MFU", "   Memory", "Degrees"}};
+  Table table = {{"Nodes", "Devices", "     Step", has_tokens ? " Tokens/s" : "Samples/s",
+                  "Scaling", "  MFU", "   Memory", "Degrees"}};
   std::string refusals;
   for (const v1::ClusterSize& size : sizing.sizes()) {
     Row row = {fmt::format("{:>5}", size.nodes()), fmt::format("{:>7}", size.devices())};
@@ -74,7 +74,8 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
                              degrees_text(size.degrees())});
     } else {
       row.emplace_back("  no plan");
-      refusals += fmt::format("On {}, {}\n", size.nodes(), printable(first_line(size.refusal())));
+      refusals += fmt::format("On {}, {}\n", counted(size.nodes(), "node"),
+                              printable(first_line(size.refusal())));
     }
     table.push_back(std::move(row));
   }
@@ -83,12 +84,12 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
 
 std::string size_report(const v1::SizeResponse& sizing) {
   const v1::Cluster& cluster = sizing.cluster();
-  std::string report = table_text(
-      {{"Model", model_text(sizing.model(), sizing.parameter_count())},
-       {"Step", batch_text(sizing.global_batch(), sizing.sequence_length())},
-       {"Fits on", fmt::format("{} of {} x {}", counted(sizing.fewest_nodes(), "node"),
-                               cluster.devices_per_node(), cluster.device().name())}},
-      kFlush);
+  std::string report =
+      table_text({{"Model", model_text(sizing.model(), sizing.parameter_count())},
+                  {"Step", batch_text(sizing.global_batch(), sizing.sequence_length())},
+                  {"Fits on", fmt::format("{} of {} x {}", counted(sizing.fewest_nodes(), "node"),
+                                          cluster.devices_per_node(), cluster.device().name())}},
+                 kFlush);
   if (!sizing.shortfall().empty()) {
     report += fmt::format("On fewer, {}\n", printable(first_line(sizing.shortfall())));
   }

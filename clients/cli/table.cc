@@ -73,9 +73,4 @@ std::string percent_text(double fraction) {
   return fmt::format("{:.{}f}%", percent, decimals);
 }
 
-std::string counted(int64_t number, std::string_view one, std::string_view many) {
-  if (number == 1) return fmt::format("1 {}", one);
-  return many.empty() ? fmt::format("{} {}s", number, one) : fmt::format("{} {}", number, many);
-}
-
 }  // namespace shardplan::cli

@@ -50,7 +50,4 @@ std::string seconds_text(double seconds);
 // With two digits or more, so that only nothing is "0%": "12%", "0.25%", "0.0031%"
 std::string percent_text(double fraction);
 
-// "1 node", "2 nodes"
-std::string counted(int64_t number, std::string_view one, std::string_view many = "");
-
 }  // namespace shardplan::cli

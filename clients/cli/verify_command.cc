@@ -1,6 +1,7 @@
 // shardplan verify.
 #include "base/errors.h"
 #include "base/printable.h"
+#include "base/text.h"
 #include "clients/cli/client.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/files.h"

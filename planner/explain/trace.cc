@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "planner/explain/trace_events.h"
+#include "planner/explain/words.h"
 
 namespace shardplan {
 namespace {
@@ -17,10 +18,7 @@ namespace {
 constexpr int64_t kSliceBudget = 40'000;
 
 std::string collective_label(const Step& step, const DeviceMatrix& matrix) {
-  constexpr std::array kInKindOrder = {"slice",      "mask",       "all-gather", "reduce-scatter",
-                                       "all-reduce", "all-to-all", "permute"};
-  return fmt::format("{} over {}", kInKindOrder[static_cast<size_t>(step.kind)],
-                     to_text(matrix, step.axes));
+  return fmt::format("{} over {}", word_for(step.kind), to_text(matrix, step.axes));
 }
 
 // Something that the compute stream does inside a block.

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/errors.h"
+#include "base/text.h"
 #include "planner/cost/training_state.h"
 
 namespace shardplan {
@@ -23,8 +24,8 @@ constexpr double kLeastEfficiency = 0.5;
 int64_t nodes_per_step(const Pins& pins, const Cluster& cluster) {
   const int64_t least_dp = std::max(pins.ep.value_or(1), pins.shard_degree.value_or(1));
   int64_t devices = 1;
-  for (const int64_t degree : {pins.dp.value_or(least_dp), pins.tp.value_or(1),
-                               pins.cp.value_or(1), pins.pp.value_or(1)}) {
+  for (const int64_t degree : {pins.dp.value_or(least_dp), pins.tp.value_or(1), pins.cp.value_or(1),
+                               pins.pp.value_or(1)}) {
     devices = std::min(devices * std::clamp<int64_t>(degree, 1, kMaxDevices), kMaxDevices);
   }
   return devices / std::gcd(devices, cluster.devices_per_node);
@@ -36,8 +37,8 @@ double nodes_for_state(const Graph& graph, const Job& job) {
   for (const Tensor& tensor : graph_for_job(graph, job).tensors) {
     if (tensor.kind != TensorKind::kParameter) continue;
     const StateBytes each = state_bytes(tensor, job.runtime, job.optimizer, 3);
-    bytes += static_cast<double>(product(tensor.shape)) *
-             (each.stored + each.gradient + each.optimizer);
+    bytes +=
+        static_cast<double>(product(tensor.shape)) * (each.stored + each.gradient + each.optimizer);
   }
   return bytes / static_cast<double>(memory_limit(job)) /
          static_cast<double>(job.cluster.devices_per_node);
@@ -88,8 +89,9 @@ class Trials {
   [[noreturn]] void give_up(int64_t smallest, int64_t max_nodes) {
     const std::string refusal = at(smallest).refusal.value_or("");
     if (!largest_short_) throw BadInput(refusal);
-    throw NoSolution(fmt::format("no size that was tried, up to {}, fits.\nOn {}, {}", max_nodes,
-                                 *largest_short_, at(*largest_short_).refusal.value_or("")));
+    throw NoSolution(fmt::format("no size that was tried, up to {}, fits.\nOn {}, {}",
+                                 counted(max_nodes, "node"), counted(*largest_short_, "node"),
+                                 at(*largest_short_).refusal.value_or("")));
   }
 
  private:
@@ -194,9 +196,9 @@ Sizing size_cluster(const Graph& graph, const Job& job, const Pins& pins, const 
                    .warnings = trials.warnings_at(*fewest)};
   if (*fewest > range.step) sizing.shortfall = trials.at(*fewest - range.step).refusal.value_or("");
   if (scanned_from > range.least * range.step) {
-    sizing.warnings.push_back(fmt::format(
-        "of {} to {} nodes only some sizes were tried; --nodes tries others",
-        range.least * range.step, scanned_from));
+    sizing.warnings.push_back(
+        fmt::format("of {} to {} nodes only some sizes were tried; --nodes tries others",
+                    range.least * range.step, scanned_from));
   }
   std::set<int64_t> shown(asked.nodes.begin(), asked.nodes.end());
   if (shown.empty()) shown = growing_sizes(trials, range, *fewest);

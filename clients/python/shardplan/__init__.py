@@ -16,7 +16,8 @@ from shardplan.errors import (
 from shardplan.explain_request import ExplainOptions
 from shardplan.files import load_placement, load_plan, save_placement, save_plan
 from shardplan.place_request import PlaceOptions
-from shardplan.plan_request import PinOptions, PlanOptions, plan_request
+from shardplan.plan_request import JobOptions, PinOptions, PlanOptions, plan_request
+from shardplan.size_request import SizeOptions
 from shardplan.solution import Solution
 
 __all__ = [
@@ -25,11 +26,13 @@ __all__ = [
     "Client",
     "DeadlineError",
     "ExplainOptions",
+    "JobOptions",
     "NoSolutionError",
     "PinOptions",
     "PlaceOptions",
     "PlanOptions",
     "ShardplanError",
+    "SizeOptions",
     "Solution",
     "Tls",
     "UnreachableError",

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from shardplan.connection import Connection, Tls
 from shardplan.errors import BadInputError, ShardplanError
 from shardplan.explain_request import ExplainOptions, explain_request
-from shardplan.files import AnyPath, write_file
+from shardplan.files import AnyPath, save_plan, write_file
 from shardplan.keywords import Size, enum_value, size_in_bytes, with_checked_methods
 from shardplan.place_request import PlaceOptions, place_request
 from shardplan.plan_request import (
@@ -20,6 +20,7 @@ from shardplan.plan_request import (
     plan_request,
     read_file,
 )
+from shardplan.size_request import SizeOptions, size_request
 from shardplan.solution import Solution
 from shardplan.v1 import job_pb2, solve_pb2
 from shardplan.v1.allocate_pb2 import AllocateRequest, AllocateResponse, Buffer, BufferProblem
@@ -31,6 +32,7 @@ from shardplan.v1.calibrate_pb2 import (
     RunHints,
 )
 from shardplan.v1.cluster_pb2 import Cluster
+from shardplan.v1.diff_pb2 import DiffRequest, DiffResponse
 from shardplan.v1.explain_pb2 import Explanation
 from shardplan.v1.export_pb2 import ExportRequest, ExportResponse
 from shardplan.v1.graph_pb2 import Graph
@@ -52,7 +54,9 @@ from shardplan.v1.place_pb2 import EmbeddingTable, PlaceResponse
 from shardplan.v1.plan_pb2 import Plan
 from shardplan.v1.planning_pb2 import PlanRequest, PlanUpdate, Progress
 from shardplan.v1.rank_view_pb2 import RankView, ViewPlanRequest
+from shardplan.v1.reprice_pb2 import RepriceRequest
 from shardplan.v1.reshard_pb2 import ReshardRequest, ReshardResponse
+from shardplan.v1.size_pb2 import SizeResponse
 from shardplan.v1.solve_pb2 import Problem, SolveRequest, SolveUpdate
 from shardplan.v1.verify_pb2 import VerifyRequest, VerifyResponse
 
@@ -140,6 +144,44 @@ class Client:
         if (trace := options.get("trace")) is not None:
             write_file(trace, response.trace.encode())
         return response
+
+    def diff(self, first: Plan | AnyPath, second: Plan | AnyPath) -> DiffResponse:
+        """How two plans, or saved ones, differ."""
+        request = DiffRequest(
+            first_plan=first if isinstance(first, Plan) else None,
+            first_file=None if isinstance(first, Plan) else read_file(first),
+            second_plan=second if isinstance(second, Plan) else None,
+            second_file=None if isinstance(second, Plan) else read_file(second),
+        )
+        return self._call("Diff", request, DiffResponse)
+
+    def reprice(
+        self,
+        plan: Plan | AnyPath,
+        cluster: AnyPath | Cluster | None = None,
+        *,
+        output: AnyPath | None = None,
+        inter_node_gbps: float | None = None,
+        memory_limit: Size | None = None,
+    ) -> Plan:
+        """The same plan on another cluster of as many devices, whether or not it fits there.
+
+        It is also saved to `output`, if that is given.
+        """
+        request = RepriceRequest(
+            plan=plan if isinstance(plan, Plan) else None,
+            file=None if isinstance(plan, Plan) else read_file(plan),
+            cluster=cluster_source(cluster, inter_node_gbps),
+            memory_limit_bytes=size_in_bytes("memory_limit", memory_limit),
+        )
+        repriced = self._call("Reprice", request, Plan)
+        if output is not None:
+            save_plan(repriced, output)
+        return repriced
+
+    def size(self, model: AnyPath | Graph, **options: Unpack[SizeOptions]) -> SizeResponse:
+        """The fewest nodes of `device` on which the model fits, and its throughput on more."""
+        return self._call("Size", size_request(model, **options), SizeResponse)
 
     def verify(self, plan: Plan | AnyPath, *, seed: int = 0) -> VerifyResponse:
         """Validates and simulates a plan or a saved one. Faults are in the answer, not raised."""

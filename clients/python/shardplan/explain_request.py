@@ -11,7 +11,6 @@ from shardplan.v1.cluster_pb2 import Cluster
 from shardplan.v1.explain_pb2 import ExplainRequest
 from shardplan.v1.job_pb2 import Pins
 from shardplan.v1.plan_pb2 import Plan
-from shardplan.v1.planning_pb2 import ClusterSource
 
 
 class ExplainOptions(TypedDict, total=False):
@@ -31,16 +30,11 @@ class ExplainOptions(TypedDict, total=False):
 
 def explain_request(plan: Plan | AnyPath, **options: Unpack[ExplainOptions]) -> ExplainRequest:
     _check_paths(plan, options)
-    cluster, gbps = options.get("cluster"), options.get("inter_node_gbps")
     pins = options.get("why_not")
     return ExplainRequest(
         plan=plan if isinstance(plan, Plan) else None,
         file=None if isinstance(plan, Plan) else read_file(plan),
-        cluster=(
-            ClusterSource(inter_node_gbps=gbps)
-            if cluster is None
-            else cluster_source(cluster, gbps)
-        ),
+        cluster=cluster_source(options.get("cluster"), options.get("inter_node_gbps")),
         memory_limit_bytes=size_in_bytes("memory_limit", options.get("memory_limit")),
         detail=options.get("detail"),
         why_not=None if pins is None else why_not(**pins),

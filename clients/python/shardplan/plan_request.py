@@ -45,8 +45,8 @@ class PinOptions(TypedDict, total=False):
     target: Target | None
 
 
-class PlanOptions(PinOptions, total=False):
-    """None is the same as leaving a keyword out."""
+class JobOptions(TypedDict, total=False):
+    """What is trained, and how. None is the same as leaving a keyword out."""
 
     global_batch: int | None
     seq_len: int | None
@@ -58,9 +58,14 @@ class PlanOptions(PinOptions, total=False):
     attention: Literal["flash", "plain"] | None
     precision: Precision | None
     optimizer: Literal["adam", "momentum", "sgd"] | None
+    threads: int | None
+
+
+class PlanOptions(JobOptions, PinOptions, total=False):
+    """None is the same as leaving a keyword out."""
+
     strategy_files: Sequence[AnyPath] | None
     sample: int | None
-    threads: int | None
 
 
 @with_checked_keywords
@@ -130,7 +135,10 @@ def _model_file(path: AnyPath) -> File:
         raise BadInputError(f"{name}: {error}") from None
 
 
-def cluster_source(cluster: AnyPath | Cluster, gbps: float | None = None) -> ClusterSource:
+def cluster_source(cluster: AnyPath | Cluster | None, gbps: float | None = None) -> ClusterSource:
+    """None stands for a plan's own cluster."""
+    if cluster is None:
+        return ClusterSource(inter_node_gbps=gbps)
     if isinstance(cluster, Cluster):
         return ClusterSource(cluster=cluster, inter_node_gbps=gbps)
     if isinstance(cluster, str) and ":" in cluster and not Path(cluster).exists():

@@ -106,7 +106,9 @@ def test_a_model_fits_on_its_fewest_nodes_and_not_on_one_less(client):
     fewest = sizing.fewest_nodes
     plan = client.plan(LLAMA, f"a100-40gb:{fewest}x2", **job)
     assert sizing.sizes[0].estimate == plan.estimate and sizing.cluster == plan.cluster
-    assert sizing.sizes[0].tokens_per_second == pytest.approx(64 * 4096 / plan.estimate.step_seconds)
+    assert sizing.sizes[0].tokens_per_second == pytest.approx(
+        64 * 4096 / plan.estimate.step_seconds
+    )
     with pytest.raises(shardplan.NoSolutionError) as refusal:
         client.plan(LLAMA, f"a100-40gb:{fewest - 1}x2", **job)
     assert sizing.shortfall.splitlines()[0] in str(refusal.value)

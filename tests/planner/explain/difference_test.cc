@@ -54,8 +54,8 @@ TEST_CASE("tensor parallelism shows as Megatron's layouts and all-reduces") {
 }
 
 TEST_CASE("blocks that move or recompute are named by their range") {
-  const Difference difference =
-      difference_between(compared_plan({}), compared_plan({.pp = 2, .recompute = Recompute::kFull}));
+  const Difference difference = difference_between(
+      compared_plan({}), compared_plan({.pp = 2, .recompute = Recompute::kFull}));
   CHECK(has_change(difference, {ChangeKind::kStage, "model.layers.{2..3}", 2, "0", "1"}));
   CHECK(changes_of(difference, ChangeKind::kRecompute) ==
         std::vector<Change>{{ChangeKind::kRecompute, "model.layers.{0..3}", 4, "none", "full"}});

@@ -33,8 +33,12 @@ std::vector<int64_t> nodes_shown(const Sizing& sizing) {
 }
 
 TEST_CASE("the fewest nodes are those that planning for 1, 2, 3 and so on comes to first") {
-  const auto [mebibytes, pins] = GENERATE(table<int64_t, Pins>(
-      {{200, {}}, {24, {.recompute = Recompute::kNone}}, {15, {.pp = 1}}, {24, {.pp = 3}}, {20, {.tp = 4, .zero = 1}}}));
+  const auto [mebibytes, pins] =
+      GENERATE(table<int64_t, Pins>({{200, {}},
+                                     {24, {.recompute = Recompute::kNone}},
+                                     {15, {.pp = 1}},
+                                     {24, {.pp = 3}},
+                                     {20, {.tp = 4, .zero = 1}}}));
   const Job job = job_within(mebibytes);
   int64_t nodes = 1;
   while (nodes < 12 && !plan_on_nodes(nodes, job, pins)) ++nodes;
@@ -45,7 +49,8 @@ TEST_CASE("the fewest nodes are those that planning for 1, 2, 3 and so on comes 
   CHECK(sizing.fewest_nodes == nodes);
   CHECK(sizing.sizes.back().nodes == nodes);
   CHECK((mebibytes == 200) == (nodes == 1));
-  if (nodes > std::max(pins.pp.value_or(1), pins.tp.value_or(2) / 2)) CHECK_THAT(sizing.shortfall, mentions("over the limit"));
+  if (nodes > std::max(pins.pp.value_or(1), pins.tp.value_or(2) / 2))
+    CHECK_THAT(sizing.shortfall, mentions("over the limit"));
 }
 
 TEST_CASE("each size has the figures of its own plan") {
@@ -94,7 +99,8 @@ TEST_CASE("a wide gap is halved, and the answer says that sizes were skipped") {
 TEST_CASE("a job that fits on no size says what the largest lacks") {
   const auto size = [] { return size_cluster(sized_llama(), job_within(1), {}, {.max_nodes = 3}); };
   CHECK_THROWS_AS(size(), NoSolution);
-  CHECK_THROWS_WITH(size(), mentions("On 3, nothing fits") && mentions("over the limit of 1"));
+  CHECK_THROWS_WITH(size(),
+                    mentions("On 3 nodes, nothing fits") && mentions("over the limit of 1"));
 }
 
 TEST_CASE("a fault of the request is not taken for a lack of memory") {
