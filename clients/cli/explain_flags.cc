@@ -38,7 +38,8 @@ void add_explain(CLI::App& app, CommonOptions& common) {
   const Section alternatives{command, "Alternatives"};
   alternatives.add("--detail", "NAME", options->detail,
                    "An operator or parameter, and the layouts that lost");
-  command.add_flag("--why-not", "What the pins that follow would cost, or why they cannot work")
+  command.add_flag("--why-not")
+      ->description("What the pins that follow would cost, or why they cannot work")
       ->group(alternatives.heading);
   command.add_flag("--runners-up", options->runners_up, "The next best ways to run the job")
       ->group(alternatives.heading);

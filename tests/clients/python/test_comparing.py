@@ -1,18 +1,12 @@
 """diff, reprice and size, through the Python client and the command line."""
 
 import json
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
+from saved_plans import JOB, LLAMA, command
 
 import shardplan
 from shardplan.v1 import diff_pb2
-
-EXAMPLES = Path(__file__).parents[3] / "examples"
-LLAMA = EXAMPLES / "llama-3-8b.json"
-JOB = {"global_batch": 64, "seq_len": 4096}
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +22,6 @@ def saved(client, tmp_path_factory):
         plan = client.estimate(LLAMA, "h100:2x8", **JOB, **pins)
         shardplan.save_plan(plan, folder / f"{name}.json")
     return folder
-
-
-def command(*arguments, folder=EXAMPLES, text=""):
-    program = Path(os.environ["SHARDPLAN_BIN"], "shardplan")
-    return subprocess.run(
-        [program, *map(str, arguments)], input=text, capture_output=True, text=True, cwd=folder
-    )
 
 
 def test_a_plan_priced_on_its_own_cluster_comes_back_whole(client):
