@@ -1,5 +1,6 @@
 #include "clients/cli/change_report.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
@@ -15,23 +16,27 @@ Row change_row(std::string label, std::string_view first, std::string_view secon
           fmt::format("{:>10}", change)};
 }
 
-void add_change(Table& table, std::string label, double first, double second) {
-  if (first == 0 && second == 0) return;
-  table.push_back(change_row(std::move(label), seconds_text(first), seconds_text(second),
-                             extra_seconds_text(second - first)));
+Row change_row(std::string label, double first, double second) {
+  return change_row(std::move(label), seconds_text(first), seconds_text(second),
+                    extra_seconds_text(second - first));
 }
 
-void add_change(Table& table, std::string label, int64_t first, int64_t second) {
-  if (first == 0 && second == 0) return;
-  table.push_back(change_row(std::move(label), bytes_text(first), bytes_text(second),
-                             extra_bytes_text(second - first)));
+Row change_row(std::string label, int64_t first, int64_t second) {
+  return change_row(std::move(label), bytes_text(first), bytes_text(second),
+                    extra_bytes_text(second - first));
 }
 
-template <typename Parts>
-void add_changes(Table& table, const Parts& first, const Parts& second) {
-  for (size_t part = 0; part < first.size(); ++part) {
-    add_change(table, fmt::format("  {}", first[part].label), first[part].amount,
-               second[part].amount);
+template <typename Amount, typename Breakdown>
+void add_changes(Table& table, std::string label, Amount first_total, const Breakdown& first,
+                 Amount second_total, const Breakdown& second) {
+  table.push_back(change_row(std::move(label), first_total, second_total));
+  const auto before = parts_of(first);
+  const auto after = parts_of(second);
+  const double least = kLeastShare * static_cast<double>(std::min(first_total, second_total));
+  for (size_t part = 0; part < before.size(); ++part) {
+    if (static_cast<double>(std::max(before[part].amount, after[part].amount)) <= least) continue;
+    table.push_back(change_row(fmt::format("  {}", before[part].label), before[part].amount,
+                               after[part].amount));
   }
 }
 
@@ -50,11 +55,14 @@ std::string extra_bytes_text(int64_t bytes) {
 Table side_by_side(std::string_view first_name, const v1::Estimate& first,
                    std::string_view second_name, const v1::Estimate& second) {
   Table table = {change_row("Predicted", first_name, second_name, "change")};
-  add_change(table, "Step", first.step_seconds(), second.step_seconds());
-  add_changes(table, parts_of(first.time()), parts_of(second.time()));
-  add_change(table, "Memory", first.peak_memory_bytes(), second.peak_memory_bytes());
-  add_changes(table, parts_of(first.memory()), parts_of(second.memory()));
-  add_change(table, "Memory limit", first.memory_limit_bytes(), second.memory_limit_bytes());
+  add_changes(table, "Step", first.step_seconds(), first.time(), second.step_seconds(),
+              second.time());
+  add_changes(table, "Memory", first.peak_memory_bytes(), first.memory(),
+              second.peak_memory_bytes(), second.memory());
+  if (first.memory_limit_bytes() != second.memory_limit_bytes()) {
+    table.push_back(
+        change_row("Memory limit", first.memory_limit_bytes(), second.memory_limit_bytes()));
+  }
   return table;
 }
 

@@ -17,7 +17,7 @@ constexpr double kLeastSecondsShown = 0.5e-6;
 std::string extra_seconds_text(double seconds);
 std::string extra_bytes_text(int64_t bytes);
 
-// A row for each part of the step and of the memory that either has, with the change.
+// A row for each part of the step and of the memory that matters in either, with the change.
 Table side_by_side(std::string_view first_name, const v1::Estimate& first,
                    std::string_view second_name, const v1::Estimate& second);
 

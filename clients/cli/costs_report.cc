@@ -40,6 +40,7 @@ std::string carried_text(const ListedReshard& listed) {
   const bool gradients =
       reshard.phase() == v1::BUCKET_PHASE_REDUCE || reshard.phase() == v1::BUCKET_PHASE_SYNC;
   if (reshard.tensors_size() < 2) return reshard.tensor();
+  if (reshard.tensors_size() == 2) return fmt::to_string(fmt::join(reshard.tensors(), " and "));
   if (!reshard.overlaps())
     return fmt::format("{} and {} more", reshard.tensor(), reshard.tensors_size() - 1);
   return fmt::format("{} {} of {}", reshard.tensors_size(), gradients ? "gradients" : "weights",

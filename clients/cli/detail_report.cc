@@ -139,8 +139,20 @@ std::string standing_text(const v1::Alternative& alternative, const v1::Estimate
   }
 }
 
+// Alternatives that one pin asks for share a row.
+void add_offer(Table& offers, const std::string& number, const std::string& flags) {
+  const auto same = std::ranges::find(offers, flags, [](const Row& row) { return row.back(); });
+  if (same == offers.end()) {
+    offers.push_back({number, flags});
+  } else {
+    same->front() += ", " + number;
+  }
+}
+
 std::string lost_text(const v1::Detail& detail) {
-  if (detail.alternatives().empty()) return "On this mesh it has no alternative.\n";
+  if (detail.alternatives().empty()) {
+    return "On this mesh it has no alternative. --runners-up and --why-not try other meshes.\n";
+  }
   Table table = {{"", detail.is_parameter() ? "stored as" : "reads -> writes",
                   fmt::format("{:>9}", "step"), fmt::format("{:>10}", "memory"), "why not"}};
   Table pins;
@@ -150,7 +162,7 @@ std::string lost_text(const v1::Detail& detail) {
                      fmt::format("{:>9}", extra_seconds_text(alternative.extra_seconds())),
                      fmt::format("{:>10}", extra_bytes_text(alternative.extra_bytes())),
                      standing_text(alternative, detail.chosen().estimate())});
-    if (alternative.has_pin()) pins.push_back({number, "--why-not " + pin_flag(alternative.pin())});
+    if (alternative.has_pin()) add_offer(pins, number, "--why-not " + pin_flag(alternative.pin()));
   }
   std::string text = "Alternatives on this mesh, predicted with only this decision changed\n" +
                      table_text(table, {.indent = 2});

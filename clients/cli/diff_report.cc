@@ -12,6 +12,7 @@ namespace shardplan::cli {
 namespace {
 
 constexpr size_t kMostChangeRows = 10;
+constexpr size_t kBriefValueColumns = 17;  // as in "reduce-scatter tp"
 
 // As `diff -u` would show the two headings.
 std::string headings_report(const v1::DiffResponse& diff) {
@@ -62,7 +63,7 @@ ChangeWords words_for(v1::ChangeKind kind) {
 
 struct ChangeRow {
   const v1::Change* change = nullptr;
-  int64_t others = 0;  // things with other names that change alike
+  int64_t count = 0;  // with things of other names that change alike
 };
 
 // Unless `all` are wanted, like changes share a row, and the most common come first.
@@ -75,25 +76,27 @@ std::vector<ChangeRow> rows_under(const std::string& heading, const v1::DiffResp
     const auto [place, is_new] =
         places.try_emplace({change.kind(), change.first(), change.second()}, rows.size());
     if (is_new || all) {
-      rows.push_back({&change});
+      rows.push_back({&change, change.count()});
     } else {
-      rows[place->second].others += change.count();
+      rows[place->second].count += change.count();
     }
   }
   if (all || rows.size() <= kMostChangeRows) return rows;
-  std::ranges::stable_sort(rows, std::greater(),
-                           [](const ChangeRow& row) { return row.change->count() + row.others; });
+  std::ranges::stable_sort(rows, std::greater(), &ChangeRow::count);
   return rows;
 }
 
 std::string changes_report(const std::string& heading, const v1::DiffResponse& diff, bool all) {
   const std::vector<ChangeRow> rows = rows_under(heading, diff, all);
   if (rows.empty()) return "";
-  Table table = {{heading, "", "first", "second"}};
-  for (const auto& [change, others] : rows) {
+  const auto shown = [&](const std::string& value) {
+    return all ? value : cut_to(value, kBriefValueColumns);
+  };
+  Table table = {{heading, "first", "second", "count", all ? "names" : "such as"}};
+  for (const auto& [change, count] : rows) {
     if (!all && table.size() > kMostChangeRows) break;
-    table.push_back({"  " + change->name() + (others > 0 ? fmt::format(" +{}", others) : ""),
-                     words_for(change->kind()).what, change->first(), change->second()});
+    table.push_back({"  " + words_for(change->kind()).what, shown(change->first()),
+                     shown(change->second()), fmt::format("{:>5}", count), change->name()});
   }
   const size_t left = rows.size() + 1 - table.size();
   return "\n" + table_text(table, all ? TableStyle() : kFlush) +

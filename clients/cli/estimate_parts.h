@@ -9,6 +9,9 @@
 
 namespace shardplan::cli {
 
+// Of the step or of the peak memory. Smaller parts get no line.
+constexpr double kLeastShare = 0.0005;
+
 template <typename Amount>
 struct EstimatePart {
   std::string_view label;

@@ -15,9 +15,6 @@
 namespace shardplan::cli {
 namespace {
 
-// Of the step or of the peak memory. Smaller parts get no line.
-constexpr double kLeastShare = 0.0005;
-
 constexpr size_t kMostGroupLines = 6;
 
 template <typename Parts>

@@ -50,8 +50,11 @@ v1::SizeRequest size_request(const SizeOptions& options) {
 
 // "850", "12.3 k", "4.21 M"
 std::string rate_text(double rate) {
-  if (rate >= 999'500) return fmt::format("{:.3g} M", rate / 1e6);
-  return rate >= 999.5 ? fmt::format("{:.3g} k", rate / 1e3) : fmt::format("{:.3g}", rate);
+  const auto digits = [](double amount) {
+    return amount >= 99.95 ? fmt::format("{:.0f}", amount) : fmt::format("{:#.3g}", amount);
+  };
+  if (rate >= 999'500) return digits(rate / 1e6) + " M";
+  return rate >= 999.5 ? digits(rate / 1e3) + " k" : digits(rate);
 }
 
 std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
@@ -59,7 +62,7 @@ std::string_view first_line(std::string_view text) { return text.substr(0, text.
 std::string sizes_report(const v1::SizeResponse& sizing) {
   const bool has_tokens = sizing.sequence_length() > 0;
   Table table = {{"Nodes", "Devices", "     Step", has_tokens ? " Tokens/s" : "Samples/s",
-                  "Scaling", "  MFU", "   Memory", "Degrees"}};
+                  "Scaling", "  MFU", "    Memory", "Degrees"}};
   std::string refusals;
   for (const v1::ClusterSize& size : sizing.sizes()) {
     Row row = {fmt::format("{:>5}", size.nodes()), fmt::format("{:>7}", size.devices())};
@@ -70,7 +73,7 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
                              fmt::format("{:>9}", rate_text(rate)),
                              fmt::format("{:>6.0f}%", 100 * size.efficiency()),
                              fmt::format("{:>4.0f}%", 100 * estimate.mfu()),
-                             fmt::format("{:>9}", bytes_text(estimate.peak_memory_bytes())),
+                             fmt::format("{:>10}", bytes_text(estimate.peak_memory_bytes())),
                              degrees_text(size.degrees())});
     } else {
       row.emplace_back("  no plan");

@@ -15,15 +15,6 @@ constexpr size_t kGap = 2;
 
 bool starts_code_point(char byte) { return (byte & 0xc0) != 0x80; }
 
-std::string cut_to(std::string text, size_t width) {
-  if (width_of(text) <= width) return text;
-  size_t seen = 0;
-  const auto cut = std::ranges::find_if(
-      text, [&](char byte) { return starts_code_point(byte) && ++seen == width; });
-  text.erase(cut, text.end());
-  return text + "…";
-}
-
 // Each includes the gap after it.
 std::vector<size_t> column_widths(const Table& table, size_t room) {
   std::vector<size_t> widths;
@@ -55,6 +46,15 @@ std::string table_text(const Table& table, TableStyle style) {
     text.append(line, 0, line.find_last_not_of(' ') + 1).push_back('\n');
   }
   return text;
+}
+
+std::string cut_to(std::string text, size_t width) {
+  if (width_of(text) <= width) return text;
+  size_t seen = 0;
+  const auto cut = std::ranges::find_if(
+      text, [&](char byte) { return starts_code_point(byte) && ++seen == width; });
+  text.erase(cut, text.end());
+  return text + "…";
 }
 
 size_t width_of(std::string_view text) { return std::ranges::count_if(text, starts_code_point); }

@@ -29,6 +29,9 @@ constexpr TableStyle kIndented = {.indent = 2, .width = kScreenColumns};
 // Cells are aligned left, made printable, and two blanks apart. An empty column takes no room.
 std::string table_text(const Table& table, TableStyle style = {});
 
+// With an ellipsis, if it was wider.
+std::string cut_to(std::string text, size_t width);
+
 // In code points, which is columns for most scripts.
 size_t width_of(std::string_view text);
 

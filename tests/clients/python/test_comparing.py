@@ -62,11 +62,11 @@ def test_diff_counts_the_parameters_that_are_stored_otherwise(client, saved):
     assert not diff.same and (diff.first.degrees.pp, diff.second.degrees.pp) == (1, 4)
 
 
-def test_a_printed_diff_fits_a_screen_and_all_lists_the_rest(saved):
+def test_a_printed_diff_counts_like_changes_and_all_names_them(saved):
     brief = command("diff", "fsdp.json", "piped.json", folder=saved).stdout
-    assert len(brief.splitlines()) <= 60 and max(map(len, brief.splitlines())) <= 102
+    assert len(brief.splitlines()) <= 60 and max(map(len, brief.splitlines())) <= 100
     assert "\n- Degrees  dp 16, ZeRO 3\n+ Degrees  dp 2, tp 2, pp 4, ZeRO 1\n" in brief
-    assert "pipeline bubble" in brief and "--all lists them" in brief
+    assert "pipeline bubble" in brief and "162  model.embed_tokens.weight" in brief
     whole = command("diff", "fsdp.json", "piped.json", "--all", folder=saved).stdout
     assert "model.layers.{0..31}.mlp.up_proj.weight" in whole and "--all" not in whole
 
