@@ -48,6 +48,24 @@ int64_t in_flight(const Schedule& schedule, int64_t stage) {
          std::clamp<int64_t>((forwards % round) - turn_begins, 0, positions);
 }
 
+std::vector<Alternation> first_alternations(const Schedule& schedule, int64_t position) {
+  const auto [positions, virtual_stages, micro_batches] = schedule;
+  if (virtual_stages == 1) return {{.backward_stage = position}};
+  const int64_t leading = leading_forwards(schedule, position);
+  std::vector<Alternation> alternations;
+  alternations.reserve(2 * virtual_stages);
+  for (int64_t done = 0; done < positions * virtual_stages; done += alternations.back().backwards) {
+    const int64_t forwards = leading + done;
+    Alternation& next = alternations.emplace_back();
+    next.backwards = positions - std::max(done % positions, forwards % positions);
+    next.backward_stage = position + (positions * (virtual_stages - 1 - (done / positions)));
+    if (forwards < micro_batches * virtual_stages) {
+      next.forward_stage = position + (positions * (forwards / positions % virtual_stages));
+    }
+  }
+  return alternations;
+}
+
 // In each round of stages, the slowest sets the pace. Besides, the first micro-batch must reach the
 // slowest position and the last return from it.
 double schedule_seconds(const Schedule& schedule, std::span<const double> stage_seconds) {

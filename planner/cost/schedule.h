@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
 
 namespace shardplan {
 
@@ -24,8 +26,18 @@ struct Turn {
 int64_t turn_count(const Schedule& schedule);
 Turn turn_at(const Schedule& schedule, int64_t position, int64_t index);
 
-// For how many micro-batches a stage holds activations when its device holds the most.
+// For how many micro-batches a stage holds activations as its device begins its first backward.
 int64_t in_flight(const Schedule& schedule, int64_t stage);
+
+// So many backwards of one stage, each followed by a forward of one stage while any are left.
+struct Alternation {
+  int64_t backwards = 1;
+  int64_t backward_stage = 0;
+  std::optional<int64_t> forward_stage;
+};
+
+// From a device's first backward, until what it holds can only repeat or fall.
+std::vector<Alternation> first_alternations(const Schedule& schedule, int64_t position);
 
 // From the first forward to the last backward, given each stage's time for both on one
 // micro-batch. Exact for equal stages; for others it tends to err long.

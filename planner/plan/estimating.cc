@@ -81,18 +81,29 @@ double stage_seconds(const Ledger& ledger, std::span<const Stretch> stage) {
 }
 
 // One micro-batch of one stage is at its peak, while all others in flight hold what they keep.
+// Interleaved stages that differ trade places in memory, so the first backward need not be it.
 MemoryBreakdown peak_memory(const Setting& setting, const Ledger& ledger, const Staging& staging,
                             int position) {
   const Schedule schedule = schedule_of(setting, staging);
-  MemoryBreakdown held = state_at(ledger, staging, position, setting.mesh.pp).memory;
-  MemoryBreakdown rise;
-  for (int64_t stage = position; stage < count(staging); stage += setting.mesh.pp) {
-    const Footprint footprint = stage_footprint(ledger, staging[stage]);
-    held = held + (footprint.kept * in_flight(schedule, stage));
-    const MemoryBreakdown own_rise = footprint.peak + (footprint.kept * -1);
-    if (total(own_rise) > total(rise)) rise = own_rise;
+  const int64_t pp = setting.mesh.pp;
+  MemoryBreakdown held = state_at(ledger, staging, position, pp).memory;
+  std::vector<Footprint> footprints;  // of its stages
+  footprints.reserve(schedule.virtual_stages);
+  for (int64_t stage = position; stage < count(staging); stage += pp) {
+    footprints.push_back(stage_footprint(ledger, staging[stage]));
+    held = held + (footprints.back().kept * in_flight(schedule, stage));
   }
-  return held + rise;
+  MemoryBreakdown fullest;
+  for (const auto& [backwards, leaving, coming] : first_alternations(schedule, position)) {
+    const Footprint& footprint = footprints[leaving / pp];
+    const MemoryBreakdown freed = footprint.kept * -1;
+    const MemoryBreakdown change = coming ? freed + footprints[*coming / pp].kept : freed;
+    const int64_t before_fullest = total(change) > 0 ? backwards - 1 : 0;
+    const MemoryBreakdown peak = held + (change * before_fullest) + freed + footprint.peak;
+    if (total(peak) > total(fullest)) fullest = peak;
+    held = held + (change * backwards);
+  }
+  return fullest;
 }
 
 double seconds_of(const TimeBreakdown& time) {

@@ -1,4 +1,7 @@
 // Files as people save them give the answer that the plain file does.
+#include <algorithm>
+#include <array>
+
 #include <google/protobuf/util/json_util.h>
 
 #include "server/planning.h"
@@ -30,13 +33,16 @@ v1::Plan estimate_of_files(const std::string& model, const std::string& cluster)
 const std::string kOwnerIsIgnored = R"(unknown keys are ignored: "owner")";
 
 TEST_CASE("a resaved model and cluster give the same plan, which names the keys ignored") {
-  const auto [name, warned] =
-      GENERATE(table<std::string, int>({{"gpt2.json", 1}, {"mlp.graph.json", 2}}));
+  const auto [name, of_model] = GENERATE(table<std::string, std::string>(
+      {{"gpt2.json", R"(the model is planned without the config's "owner")"},
+       {"mlp.graph.json", kOwnerIsIgnored}}));
   const std::string model = example_text(name);
   const std::string cluster = example_text("cluster.json");
   v1::Plan plan = estimate_of_files(resaved(model), resaved(cluster));
-  REQUIRE(std::ranges::count(plan.warnings(), kOwnerIsIgnored) == warned);
-  plan.mutable_warnings()->DeleteSubrange(0, warned);
+  REQUIRE(plan.warnings_size() >= 2);
+  CHECK(std::ranges::is_permutation(std::array{plan.warnings(0), plan.warnings(1)},
+                                    std::array{of_model, kOwnerIsIgnored}));
+  plan.mutable_warnings()->DeleteSubrange(0, 2);
   CHECK(plan.SerializeAsString() == estimate_of_files(model, cluster).SerializeAsString());
 }
 

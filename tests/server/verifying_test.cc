@@ -32,7 +32,9 @@ TEST_CASE("a plan's halos are spelt out, and come back the same") {
   CHECK(exchange.shards(0).pad_left() == 3);
   CHECK(exchange.shards(1).left() == 3);
   CHECK(exchange.shards(1).right() == 2);
-  CHECK(to_message(from_message(message)).SerializeAsString() == message.SerializeAsString());
+  v1::Plan again = to_message(from_message(message));
+  *again.mutable_pins() = message.pins();  // they are the request's, which a Plan does not hold
+  CHECK(again.SerializeAsString() == message.SerializeAsString());
 }
 
 TEST_CASE("a plan as it was given is valid, and is simulated") {

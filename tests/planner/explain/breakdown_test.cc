@@ -197,7 +197,8 @@ TEST_CASE("a cause names the choice that brought the collective") {
 }
 
 TEST_CASE("only the axes that leave a node are said to") {
-  const Explained explained(classic_plan(llama(), job_on("h100:2x8", 16), {.tp = 8}));
+  const Explained explained(
+      classic_plan(llama({.kv_heads = 8}), job_on("h100:2x8", 16), {.tp = 8}));
   std::map<std::string, bool> leaves;
   for (const AxisTraffic& traffic : explained.breakdown.traffic) {
     leaves[to_text(explained.plan.device_matrix, traffic.axes)] = traffic.between_nodes;

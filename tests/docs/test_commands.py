@@ -1,4 +1,4 @@
-"""Runs the README's commands in order in a scratch folder, and compares the output that it shows.
+"""Runs the commands of the README and the manual in a scratch folder, and compares their output.
 
 A `console` block has commands after "$ ", each followed by its output. There "..." on a line of its
 own stands for any number of lines. An `sh` block has only commands. The PyTorch snippet is run by
@@ -11,9 +11,15 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE, STDOUT
+
+import pytest
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text()
+PAGES_WITH_OUTPUT = [
+    page for page in sorted(ROOT.glob("docs/*.md")) if "```console" in page.read_text()
+]
 
 # These install packages and build in the checkout, so a test cannot run them.
 NOT_RUN = [
@@ -44,7 +50,8 @@ def shows(shown, output):
     return re.fullmatch("".join(lines), output) is not None
 
 
-def test_the_commands_run_and_print_what_is_shown(tmp_path):
+def run_in_order(commands, tmp_path):
+    """Returns those that it left out."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "build").mkdir()
     (tmp_path / "build" / "bin").symlink_to(os.environ["SHARDPLAN_BIN"])
@@ -54,7 +61,7 @@ def test_the_commands_run_and_print_what_is_shown(tmp_path):
     }
     exports, skipped = "", []
     with ExitStack() as servers:
-        for command, shown in commands_in(README):
+        for command, shown in commands:
             shell = ["bash", "-c", f"{exports}exec {command.removesuffix('&')}"]
             options = {"cwd": tmp_path, "env": environment, "text": True}
             if command.startswith("./dev"):
@@ -66,10 +73,20 @@ def test_the_commands_run_and_print_what_is_shown(tmp_path):
                     servers.enter_context(subprocess.Popen(shell, **options)).terminate
                 )
             else:
-                done = subprocess.run(shell, capture_output=True, timeout=300, **options)
-                assert done.returncode == 0, f"{command}\n{done.stderr}"
+                done = subprocess.run(shell, stdout=PIPE, stderr=STDOUT, timeout=300, **options)
+                assert done.returncode == 0, f"{command}\n{done.stdout}"
                 assert shown is None or shows(shown, done.stdout), f"{command}\n{done.stdout}"
-    assert skipped == NOT_RUN
+    return skipped
+
+
+def test_the_readmes_commands_run_and_print_what_is_shown(tmp_path):
+    assert run_in_order(commands_in(README), tmp_path) == NOT_RUN
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_OUTPUT, ids=lambda page: page.name)
+def test_the_manual_shows_real_output(page, tmp_path):
+    commands = [entry for entry in commands_in(page.read_text()) if entry[1] is not None]
+    assert run_in_order([("export PATH=$PWD/build/bin:$PATH", None), *commands], tmp_path) == []
 
 
 def test_the_first_output_is_the_demos():
