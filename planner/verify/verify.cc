@@ -45,12 +45,13 @@ std::string what_shrank(const Plan& plan, const Plan& small) {
       count(plan.stages) == 1
           ? ""
           : fmt::format(" in {} of {} stages", small.stages.size(), plan.stages.size());
+  const std::string real_mesh = to_text(plan.device_matrix);
+  std::string mesh = to_text(small.device_matrix);
+  if (mesh != real_mesh) mesh += " for " + real_mesh;
   return fmt::format(
-      "simulated {} of {} blocks{}, on the mesh {} for {}, with tensors of up to {} elements for "
-      "{}",
-      block_count(small), block_count(plan), stages, to_text(small.device_matrix),
-      to_text(plan.device_matrix), product(largest_tensor(small.graph).shape),
-      product(largest_tensor(plan.graph).shape));
+      "simulated {} of {} blocks{}, on the mesh {}, with tensors of up to {} elements for {}",
+      block_count(small), block_count(plan), stages, mesh,
+      product(largest_tensor(small.graph).shape), product(largest_tensor(plan.graph).shape));
 }
 
 // The first of these that is quick, or else the least work: the plan with fewer repeats; with
