@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/cores.h"
 #include "base/within.h"
 #include "device_matrix/shards.h"
 #include "planner/explain/detail.h"
@@ -16,6 +15,7 @@
 #include "server/job_messages.h"
 #include "server/plan_messages.h"
 #include "server/planning.h"
+#include "server/planning_input.h"
 #include "server/wire.h"
 
 namespace shardplan {
@@ -30,31 +30,6 @@ constexpr std::array kStandings = {
     std::pair(Standing::kNotClassic, v1::STANDING_NOT_CLASSIC),
     std::pair(Standing::kFaster, v1::STANDING_FASTER),
 };
-
-v1::LayoutPin write_layout_pin(const LayoutPin& pin) {
-  v1::LayoutPin message;
-  message.set_glob(pin.glob);
-  message.set_layout(pin.layout);
-  return message;
-}
-
-v1::Pins write_pins(const Pins& pins) {
-  v1::Pins message;
-  if (pins.dp) message.set_dp(*pins.dp);
-  if (pins.tp) message.set_tp(*pins.tp);
-  if (pins.cp) message.set_cp(*pins.cp);
-  if (pins.ep) message.set_ep(*pins.ep);
-  if (pins.pp) message.set_pp(*pins.pp);
-  if (pins.virtual_stages) message.set_virtual_stages(*pins.virtual_stages);
-  if (pins.micro_batch) message.set_micro_batch(*pins.micro_batch);
-  if (pins.shard_degree) message.set_shard_degree(*pins.shard_degree);
-  if (pins.zero) message.set_zero(*pins.zero);
-  if (pins.sequence_parallel) message.set_sequence_parallel(*pins.sequence_parallel);
-  if (pins.recompute) message.set_recompute(to_wire(kRecomputes, *pins.recompute));
-  fill(message.mutable_layouts(), pins.layouts, write_layout_pin);
-  if (pins.target) message.set_target(to_wire(kTargets, *pins.target));
-  return message;
-}
 
 // Turns a detail's ids into the names that its plan gives them.
 class DetailWriter {
@@ -137,7 +112,7 @@ class DetailWriter {
     message.set_extra_bytes(estimate.peak_memory_bytes - own.peak_memory_bytes);
     message.set_standing(to_wire(kStandings, alternative.standing));
     message.set_barred_by(alternative.barred_by);
-    if (alternative.pin) *message.mutable_pin() = write_layout_pin(*alternative.pin);
+    if (alternative.pin) *message.mutable_pin() = to_message(*alternative.pin);
     return message;
   }
 
@@ -153,8 +128,8 @@ v1::WhyNot write_why_not(const WhyNot& answer, const std::stop_token& stop) {
   } else {
     message.set_refusal(answer.refusal);
   }
-  *message.mutable_pins() = write_pins(answer.pins);
-  *message.mutable_lifted() = write_pins(answer.lifted);
+  *message.mutable_pins() = to_message(answer.pins);
+  *message.mutable_lifted() = to_message(answer.lifted);
   return message;
 }
 
@@ -163,7 +138,7 @@ v1::RunnerUp write_runner_up(const RunnerUp& runner_up) {
   *message.mutable_degrees() = to_message(runner_up.degrees);
   message.set_classic(runner_up.classic);
   *message.mutable_estimate() = to_message(runner_up.estimate);
-  *message.mutable_pins() = write_pins(runner_up.pins);
+  *message.mutable_pins() = to_message(runner_up.pins);
   return message;
 }
 
@@ -172,9 +147,7 @@ v1::RunnerUp write_runner_up(const RunnerUp& runner_up) {
 void add_alternatives(const v1::ExplainRequest& request, const SavedPlan& saved,
                       const Decisions& decisions, const std::stop_token& stop,
                       v1::Explanation& explanation) {
-  if (request.threads() < 0) refuse("threads must be 0 or more, not {}", request.threads());
-  const SearchOptions options = {.threads = std::min(request.threads(), available_cores()),
-                                 .stop = stop};
+  const SearchOptions options = {.threads = read_threads(request.threads()), .stop = stop};
   const Plan& plan = saved.plan;
   const Pins own = within("the plan's pins", [&] { return from_message(saved.pins); });
   if (!request.detail().empty()) {

@@ -48,7 +48,8 @@ v1::Explanation answer_explain(const v1::ExplainRequest& request, const std::sto
   const Breakdown breakdown = breakdown_of(plan, decisions, stop);
   v1::Explanation explanation = to_message(breakdown, decisions, stop);
   *explanation.mutable_plan() = summary_of(plan, stop);
-  fill(explanation.mutable_warnings(), saved.notes);
+  fill(explanation.mutable_warnings(), plan.warnings);
+  for (const std::string& note : saved.notes) explanation.add_warnings(note);
   if (!changes_cluster(request.cluster())) warn_of_drift(as_saved, plan.estimate, explanation);
   add_alternatives(request, saved, decisions, stop, explanation);
 

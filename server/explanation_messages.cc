@@ -67,9 +67,9 @@ v1::ExplainedOperator write_explained_operator(const Decisions& decisions, Opera
   return message;
 }
 
-v1::ExplainedReshard write_counted(const Setting& setting, const CountedCollective& counted) {
+v1::ExplainedCollective write_counted(const Setting& setting, const CountedCollective& counted) {
   const Collective& collective = counted.collective;
-  v1::ExplainedReshard message;
+  v1::ExplainedCollective message;
   for (const TensorId id : collective.tensors) message.add_tensors(setting.model.tensor(id).name);
   if (message.tensors_size() > 0) message.set_tensor(message.tensors(0));
   message.set_op(setting.model.graph().operators[collective.op].name);
@@ -95,7 +95,7 @@ v1::ExplainedBlock write_explained_block(const Breakdown& breakdown, const Decis
   fill(message.mutable_stages(), breakdown.blocks[index].stages);
   std::set<OperatorId> communicating;
   for (const CountedCollective& counted : breakdown.blocks[index].collectives) {
-    *message.add_reshards() = write_counted(decisions.setting, counted);
+    *message.add_collectives() = write_counted(decisions.setting, counted);
     communicating.insert(counted.collective.op);
   }
   for (OperatorId op = segment.begin; op < segment.end; ++op) {
@@ -108,7 +108,7 @@ v1::ExplainedBlock write_explained_block(const Breakdown& breakdown, const Decis
 v1::Timeline::Turn write_turn(const TimedTurn& timed, const TurnShape& shape) {
   v1::Timeline::Turn message;
   message.set_stage(static_cast<int32_t>(timed.turn.stage));
-  message.set_micro_batch(timed.turn.micro_batch);
+  message.set_micro_batch_index(timed.turn.micro_batch);
   message.set_in_pass(timed.turn.is_forward ? v1::PASS_FORWARD : v1::PASS_BACKWARD);
   message.set_begin_seconds(timed.begin);
   message.set_end_seconds(timed.end);

@@ -124,6 +124,31 @@ Job from_message(const v1::Job& message, const Cluster& cluster) {
   return job;
 }
 
+v1::LayoutPin to_message(const LayoutPin& pin) {
+  v1::LayoutPin message;
+  message.set_glob(pin.glob);
+  message.set_layout(pin.layout);
+  return message;
+}
+
+v1::Pins to_message(const Pins& pins) {
+  v1::Pins message;
+  if (pins.dp) message.set_dp(*pins.dp);
+  if (pins.tp) message.set_tp(*pins.tp);
+  if (pins.cp) message.set_cp(*pins.cp);
+  if (pins.ep) message.set_ep(*pins.ep);
+  if (pins.pp) message.set_pp(*pins.pp);
+  if (pins.virtual_stages) message.set_virtual_stages(*pins.virtual_stages);
+  if (pins.micro_batch) message.set_micro_batch(*pins.micro_batch);
+  if (pins.shard_degree) message.set_shard_degree(*pins.shard_degree);
+  if (pins.zero) message.set_zero(*pins.zero);
+  if (pins.sequence_parallel) message.set_sequence_parallel(*pins.sequence_parallel);
+  if (pins.recompute) message.set_recompute(to_wire(kRecomputes, *pins.recompute));
+  for (const LayoutPin& pin : pins.layouts) *message.add_layouts() = to_message(pin);
+  if (pins.target) message.set_target(to_wire(kTargets, *pins.target));
+  return message;
+}
+
 Pins from_message(const v1::Pins& message) {
   Pins pins;
   if (message.has_dp()) pins.dp = message.dp();

@@ -15,6 +15,8 @@ Cluster from_message(const v1::Cluster& message);
 v1::Job to_message(const Job& job);
 Job from_message(const v1::Job& message, const Cluster& cluster);
 
+v1::LayoutPin to_message(const LayoutPin& pin);
+v1::Pins to_message(const Pins& pins);
 Pins from_message(const v1::Pins& message);
 
 // A floating dtype, by its short name or its long one: "bf16" or "bfloat16".

@@ -8,6 +8,7 @@
 #include "planner/placement/tables/table_file.h"
 #include "planner/plan/job.h"
 #include "server/enums.h"
+#include "server/planning_input.h"
 #include "server/sources.h"
 #include "server/wire.h"
 
@@ -194,12 +195,12 @@ void write_table_price(const tables::Price& price, v1::PlaceResponse& response) 
 }  // namespace
 
 v1::PlaceResponse answer_place(const v1::PlaceRequest& request, const std::stop_token& stop) {
-  if (request.threads() < 0) refuse("threads must be 0 or more, not {}", request.threads());
+  const int threads = read_threads(request.threads());
   std::vector<std::string> warnings;
   const tables::Problem problem = read_table_problem(request, warnings, stop);
   const tables::Placement placement =
       request.given().empty()
-          ? tables::place_tables(problem, request.threads(), stop)
+          ? tables::place_tables(problem, threads, stop)
           : within("given", [&] { return read_given_placement(request, problem); });
 
   v1::PlaceResponse response;

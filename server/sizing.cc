@@ -21,7 +21,7 @@ v1::ClusterSize size_message(const ClusterSize& size, const Cluster& cluster, in
   *message.mutable_estimate() = to_message(size.estimate);
   message.set_samples_per_second(size.samples_per_second);
   message.set_tokens_per_second(size.samples_per_second * static_cast<double>(tokens));
-  message.set_efficiency(size.efficiency);
+  message.set_scaling(size.scaling);
   return message;
 }
 

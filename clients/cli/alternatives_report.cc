@@ -72,7 +72,9 @@ std::string why_not_report(const v1::WhyNot& answer, const v1::PlanSummary& own)
   const std::string pins = pin_flags(answer.pins());
   std::string report = fmt::format("Why not {}\n", pins.empty() ? "search again" : pins);
   if (const std::string lifted = pin_flags(answer.lifted()); !lifted.empty()) {
-    report += fmt::format("  The plan's own {} had to give way.\n", lifted);
+    report += answer.has_plan()
+                  ? fmt::format("  The plan's own {} had to give way.\n", lifted)
+                  : fmt::format("  It was also tried without the plan's own {}.\n", lifted);
   }
   if (!answer.has_plan()) return report + indented_lines("It cannot work: " + answer.refusal());
   report += comparison_text(own, answer.plan());

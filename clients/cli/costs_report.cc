@@ -30,38 +30,39 @@ std::string wrapped_cause(std::string_view text, size_t indent) {
   return lines + '\n';
 }
 
-struct ListedReshard {
+struct ListedCollective {
   const v1::ExplainedBlock* block = nullptr;
-  const v1::ExplainedReshard* reshard = nullptr;
+  const v1::ExplainedCollective* collective = nullptr;
 };
 
-std::string carried_text(const ListedReshard& listed) {
-  const v1::ExplainedReshard& reshard = *listed.reshard;
+std::string carried_text(const ListedCollective& listed) {
+  const v1::ExplainedCollective& collective = *listed.collective;
   const bool gradients =
-      reshard.phase() == v1::BUCKET_PHASE_REDUCE || reshard.phase() == v1::BUCKET_PHASE_SYNC;
-  if (reshard.tensors_size() < 2) return reshard.tensor();
-  if (reshard.tensors_size() == 2) return fmt::to_string(fmt::join(reshard.tensors(), " and "));
-  if (!reshard.overlaps())
-    return fmt::format("{} and {} more", reshard.tensor(), reshard.tensors_size() - 1);
-  return fmt::format("{} {} of {}", reshard.tensors_size(), gradients ? "gradients" : "weights",
+      collective.phase() == v1::BUCKET_PHASE_REDUCE || collective.phase() == v1::BUCKET_PHASE_SYNC;
+  if (collective.tensors_size() < 2) return collective.tensor();
+  if (collective.tensors_size() == 2)
+    return fmt::to_string(fmt::join(collective.tensors(), " and "));
+  if (!collective.overlaps())
+    return fmt::format("{} and {} more", collective.tensor(), collective.tensors_size() - 1);
+  return fmt::format("{} {} of {}", collective.tensors_size(), gradients ? "gradients" : "weights",
                      listed.block->name());
 }
 
-std::string reshard_entry(const ListedReshard& listed) {
+std::string collective_entry(const ListedCollective& listed) {
   constexpr size_t kIndent = 13;
-  const v1::ExplainedReshard& reshard = *listed.reshard;
-  const v1::Step& step = reshard.step();
+  const v1::ExplainedCollective& collective = *listed.collective;
+  const v1::Step& step = collective.step();
   std::string what = fmt::format("{} over {}: {} x {}, {} each", word_for(step.kind()),
-                                 fmt::join(step.axes(), "."), reshard.count(),
-                                 bytes_text(step.bytes()), seconds_text(reshard.seconds()));
-  if (reshard.in_pass() != v1::PASS_STEP) what += ", in " + word_for(reshard.in_pass());
-  if (reshard.overlaps()) what += ", beside compute";
+                                 fmt::join(step.axes(), "."), collective.count(),
+                                 bytes_text(step.bytes()), seconds_text(collective.seconds()));
+  if (collective.in_pass() != v1::PASS_STEP) what += ", in " + word_for(collective.in_pass());
+  if (collective.overlaps()) what += ", beside compute";
   const std::string cost =
-      reshard.exposed_seconds() > 0 ? seconds_text(reshard.exposed_seconds()) : "-";
+      collective.exposed_seconds() > 0 ? seconds_text(collective.exposed_seconds()) : "-";
   const std::string carried = carried_text(listed);
-  const bool named = (" " + reshard.cause()).find(" " + carried + " ") != std::string::npos;
+  const bool named = (" " + collective.cause()).find(" " + carried + " ") != std::string::npos;
   return table_text({{fmt::format("{:>9}", cost), what}}, kIndented) +
-         wrapped_cause(named ? reshard.cause() : carried + ": " + reshard.cause(), kIndent);
+         wrapped_cause(named ? collective.cause() : carried + ": " + collective.cause(), kIndent);
 }
 
 struct ListedOperator {
@@ -82,14 +83,14 @@ std::string operand_layouts(
 }  // namespace
 
 std::string collectives_report(const v1::Explanation& explanation, bool all) {
-  std::vector<ListedReshard> listed;
+  std::vector<ListedCollective> listed;
   for (const v1::ExplainedBlock& block : explanation.blocks()) {
-    for (const v1::ExplainedReshard& reshard : block.reshards())
-      listed.push_back({&block, &reshard});
+    for (const v1::ExplainedCollective& collective : block.collectives())
+      listed.push_back({&block, &collective});
   }
   if (listed.empty()) return "";
-  std::ranges::stable_sort(listed, std::greater(), [](const ListedReshard& entry) {
-    return entry.reshard->exposed_seconds();
+  std::ranges::stable_sort(listed, std::greater(), [](const ListedCollective& entry) {
+    return entry.collective->exposed_seconds();
   });
   std::string report =
       fmt::format("\nCollectives, by what they add to the step{}\n",
@@ -98,9 +99,9 @@ std::string collectives_report(const v1::Explanation& explanation, bool all) {
   double rest = 0;
   for (size_t index = 0; index < listed.size(); ++index) {
     if (index < shown) {
-      report += reshard_entry(listed[index]);
+      report += collective_entry(listed[index]);
     } else {
-      rest += listed[index].reshard->exposed_seconds();
+      rest += listed[index].collective->exposed_seconds();
     }
   }
   if (shown == listed.size()) return report;

@@ -27,9 +27,7 @@ void add_explain(CLI::App& app, CommonOptions& common) {
   CLI::App& command =
       add_command(app, "explain", "Say where a plan's time and memory go, and why", common);
   const auto options = std::make_shared<ExplainOptions>();
-  command.add_option("PLAN", options->plan, "A file that `plan -o` saved, or -")
-      ->type_name("")
-      ->required();
+  add_plan_argument(command, "PLAN", options->plan);
   const Section general{command, "Options"};
   command.add_flag("--all", options->all, "List every collective, operator and pipeline position");
   general.add("--html", "FILE", options->html, "Save a page that needs no other file");

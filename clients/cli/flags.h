@@ -82,17 +82,22 @@ inline CLI::App& add_command(CLI::App& app, const std::string& name, const std::
   return command;
 }
 
+inline void add_plan_argument(CLI::App& command, const std::string& name, std::string& path) {
+  command.add_option(name, path, "A file that `plan -o` saved, or -")->type_name("")->required();
+}
+
 // MODEL and how it is trained, but not the cluster.
 void add_job_flags(CLI::App& command, PlanOptions& options);
 void add_pin_flags(CLI::App& command, PinOptions& options);
 
+// Each adds commands that run as soon as the command line is parsed.
+void add_planning_commands(CLI::App& app, CommonOptions& common);
 void add_size(CLI::App& app, CommonOptions& common);
 void add_explain(CLI::App& app, CommonOptions& common);
-
-// diff and reprice.
-void add_comparing_commands(CLI::App& app, CommonOptions& common);
-
-// allocate, place and partition.
+void add_saved_plan_commands(CLI::App& app, CommonOptions& common);
+void add_calibrate(CLI::App& app, CommonOptions& common);
+void add_solve(CLI::App& app, CommonOptions& common);
 void add_placement_commands(CLI::App& app, CommonOptions& common);
+void add_query_commands(CLI::App& app, CommonOptions& common);
 
 }  // namespace shardplan::cli

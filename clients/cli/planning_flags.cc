@@ -1,7 +1,58 @@
-// The flags that describe a job and its pins.
+// The flags of plan and estimate, and those of a job and its pins, which other commands share.
+#include <memory>
+
 #include "clients/cli/flags.h"
 
 namespace shardplan::cli {
+namespace {
+
+void add_planning_flags(CLI::App& command, PlanOptions& options) {
+  Section{command, "Options"}.add("-o,--output", "FILE", options.output, "Save the plan as JSON");
+  command.add_option("--cluster", options.cluster, "DEVICE:NODESxDEVICES_PER_NODE, or a file")
+      ->type_name("CLUSTER")
+      ->group("Job")
+      ->required();
+  add_job_flags(command, options);
+  add_pin_flags(command, options.pins);
+}
+
+void add_plan(CLI::App& app, CommonOptions& common) {
+  CLI::App& command = add_command(app, "plan", "Search for the fastest plan that fits", common);
+  const auto options = std::make_shared<PlanOptions>();
+  add_planning_flags(command, *options);
+  const Section general{command, "Options"};
+  general.add("--sample", "SEED", options->sample, "Give a random valid plan");
+  auto* problem = general.add("--write-problem", "FILE", options->problem_output,
+                              "Save the solver's problem, gzipped if FILE ends in .gz");
+  auto* rank = general.add("--rank", "N", options->rank, "Give only this rank's view of the plan");
+  rank->excludes(problem)->excludes("--output");
+  command
+      .add_flag("--with-programs", options->with_programs, "Put its stages' programs in the JSON")
+      ->needs(rank);
+  command.footer(R"(Examples:
+  shardplan plan config.json --cluster h100:2x8 --global-batch 64 --seq-len 8192 -o plan.json
+  shardplan plan config.json --cluster h100:8x8 --global-batch 128 --tp 2 --memory-limit 70GiB
+  shardplan plan mlp.graph.json --cluster a100-80gb:1x4 --tp 4 --pin 'up.weight=tp,_')");
+  command.callback([&common, options] { run_plan(common, *options); });
+}
+
+void add_estimate(CLI::App& app, CommonOptions& common) {
+  CLI::App& command = add_command(app, "estimate", "Price a classic layout, fit or not", common);
+  const auto options = std::make_shared<PlanOptions>();
+  add_planning_flags(command, *options);
+  command.footer(R"(Degrees that are not given are 1 or off, except that dp takes the other devices.
+
+Examples:
+  shardplan estimate config.json --cluster h100:2x8 --global-batch 64 --dp 8 --tp 2 --zero 3)");
+  command.callback([&common, options] { run_estimate(common, *options); });
+}
+
+}  // namespace
+
+void add_planning_commands(CLI::App& app, CommonOptions& common) {
+  add_plan(app, common);
+  add_estimate(app, common);
+}
 
 void add_job_flags(CLI::App& command, PlanOptions& options) {
   command

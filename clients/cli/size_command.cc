@@ -71,7 +71,7 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
       const double rate = has_tokens ? size.tokens_per_second() : size.samples_per_second();
       row.insert(row.end(), {fmt::format("{:>9}", seconds_text(estimate.step_seconds())),
                              fmt::format("{:>9}", rate_text(rate)),
-                             fmt::format("{:>6.0f}%", 100 * size.efficiency()),
+                             fmt::format("{:>6.0f}%", 100 * size.scaling()),
                              fmt::format("{:>4.0f}%", 100 * estimate.mfu()),
                              fmt::format("{:>10}", bytes_text(estimate.peak_memory_bytes())),
                              degrees_text(size.degrees())});

@@ -84,6 +84,12 @@ bool starts_with_pin(const Words& words) {
   return starts_with_name(first);
 }
 
+// A name with no value after it is the plan's file.
+bool starts_with_bare_pin(const Words& words) {
+  if (!starts_with_pin(words) || words.front().starts_with('-')) return false;
+  return !awaits_value(words.front()) || (words.size() > 1 && !words[1].starts_with('-'));
+}
+
 // `words` are those after --why-not.
 void move_pins(Words& words, std::vector<std::string>& flags) {
   if (words.empty()) refuse("{}", kWhyNotUsage);
@@ -96,7 +102,7 @@ void move_pins(Words& words, std::vector<std::string>& flags) {
     if (!starts_with_pin(words)) refuse("{}; not {}", kWhyNotUsage, in_quotes(given));
     move_pin(words, flags);
   } while (words.size() > others);
-  while (starts_with_pin(words) && !words.front().starts_with('-')) move_pin(words, flags);
+  while (starts_with_bare_pin(words)) move_pin(words, flags);
 }
 
 }  // namespace

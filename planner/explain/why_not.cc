@@ -1,6 +1,5 @@
 #include "planner/explain/why_not.h"
 
-#include <array>
 #include <utility>
 
 #include "base/errors.h"
@@ -12,10 +11,6 @@
 
 namespace shardplan {
 namespace {
-
-constexpr std::array kDegreePins = {
-    &Pins::dp, &Pins::tp,           &Pins::cp,          &Pins::ep,
-    &Pins::pp, &Pins::shard_degree, &Pins::micro_batch, &Pins::virtual_stages};
 
 // What no mesh could make right.
 void check_well_formed(const Graph& graph, Job job, const Pins& asked,
@@ -35,7 +30,7 @@ void check_well_formed(const Graph& graph, Job job, const Pins& asked,
 
 // Those that the asked ones leave open.
 Pins not_replaced(Pins own, const Pins& asked) {
-  for (const auto degree : kDegreePins) {
+  for (const auto& [name, degree] : kDegreePins) {
     if (asked.*degree) (own.*degree).reset();
   }
   if (asked.zero) own.zero.reset();
@@ -47,7 +42,7 @@ Pins not_replaced(Pins own, const Pins& asked) {
 
 // They have no pin in common.
 Pins united(Pins kept, const Pins& asked) {
-  for (const auto degree : kDegreePins) {
+  for (const auto& [name, degree] : kDegreePins) {
     if (asked.*degree) kept.*degree = asked.*degree;
   }
   if (asked.zero) kept.zero = asked.zero;
@@ -61,7 +56,7 @@ Pins united(Pins kept, const Pins& asked) {
 // Each of these returns whether there was any to lift.
 bool lift_degrees(Pins& kept, Pins& lifted) {
   bool any = false;
-  for (const auto degree : kDegreePins) {
+  for (const auto& [name, degree] : kDegreePins) {
     any = any || kept.*degree;
     lifted.*degree = std::exchange(kept.*degree, std::nullopt);
   }

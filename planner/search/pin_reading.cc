@@ -1,7 +1,6 @@
 #include "planner/search/pin_reading.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/errors.h"
 #include "base/text.h"
@@ -9,26 +8,12 @@
 namespace shardplan {
 namespace {
 
-struct Degree {
-  std::string_view name;
-  std::optional<int64_t> Pins::* pin;
-};
-
-constexpr std::array<Degree, 8> kDegrees = {{{"dp", &Pins::dp},
-                                             {"tp", &Pins::tp},
-                                             {"micro_batch", &Pins::micro_batch},
-                                             {"shard_degree", &Pins::shard_degree},
-                                             {"cp", &Pins::cp},
-                                             {"ep", &Pins::ep},
-                                             {"pp", &Pins::pp},
-                                             {"virtual_stages", &Pins::virtual_stages}}};
-
 constexpr int kMostLayoutPins = 1000;
 
 }  // namespace
 
 void check_pin_ranges(const Pins& pins) {
-  for (const Degree& degree : kDegrees) {
+  for (const DegreePin& degree : kDegreePins) {
     const int64_t value = (pins.*degree.pin).value_or(1);
     if (value < 1 || value > kMaxGlobalBatch) {
       refuse("{}: {} is outside 1 to {}", degree.name, value, kMaxGlobalBatch);

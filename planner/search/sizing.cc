@@ -18,7 +18,7 @@ namespace {
 // below one that fits are all tried, and only a wider gap is halved.
 constexpr int64_t kMostScanned = 16;
 
-constexpr double kLeastEfficiency = 0.5;
+constexpr double kLeastScaling = 0.5;
 
 // The pinned degrees divide the devices only of multiples of so many nodes.
 int64_t nodes_per_step(const Pins& pins, const Cluster& cluster) {
@@ -165,9 +165,25 @@ std::set<int64_t> growing_sizes(Trials& trials, const SizeRange& range, int64_t 
     sizes.insert(size * range.step);
     const double achieved = per_node(trials.at(size * range.step));
     best = std::max(best, achieved);
-    if (achieved < kLeastEfficiency * best) break;
+    if (achieved < kLeastScaling * best) break;
   }
   return sizes;
+}
+
+// Each once. One that the fewest nodes do not have names the first size that does.
+std::vector<std::string> warnings_of(Trials& trials, const std::set<int64_t>& sizes,
+                                     int64_t fewest) {
+  std::vector<std::string> warnings;
+  std::set<std::string> seen;
+  for (const int64_t nodes : sizes) {
+    if (!trials.fits(nodes)) continue;
+    for (const std::string& warning : trials.warnings_at(nodes)) {
+      if (!seen.insert(warning).second) continue;
+      warnings.push_back(nodes == fewest ? warning
+                                         : fmt::format("on {} nodes: {}", nodes, warning));
+    }
+  }
+  return warnings;
 }
 
 }  // namespace
@@ -188,24 +204,26 @@ Sizing size_cluster(const Graph& graph, const Job& job, const Pins& pins, const 
   Trials trials(graph, job, pins, options);
   const int64_t scanned_from = look_for_fewest(trials, range) * range.step;
   for (const int64_t nodes : asked.nodes) trials.at(nodes);
-  const std::optional<int64_t> fewest = trials.fewest_that_fit();
-  if (!fewest) trials.give_up(range.step, max_nodes);
+  const std::optional<int64_t> found = trials.fewest_that_fit();
+  if (!found) trials.give_up(range.step, max_nodes);
+  int64_t fewest = *found;
+  while (fewest > range.step && trials.fits(fewest - range.step)) fewest -= range.step;
 
-  Sizing sizing = {.fewest_nodes = *fewest,
+  std::set<int64_t> shown(asked.nodes.begin(), asked.nodes.end());
+  if (shown.empty()) shown = growing_sizes(trials, range, fewest);
+  shown.insert(fewest);
+  Sizing sizing = {.fewest_nodes = fewest,
                    .global_batch = trials.global_batch(),
-                   .warnings = trials.warnings_at(*fewest)};
-  if (*fewest > range.step) sizing.shortfall = trials.at(*fewest - range.step).refusal.value_or("");
+                   .warnings = warnings_of(trials, shown, fewest)};
+  if (fewest > range.step) sizing.shortfall = trials.at(fewest - range.step).refusal.value_or("");
   if (scanned_from > range.least * range.step) {
     sizing.warnings.push_back(
         fmt::format("of {} to {} nodes only some sizes were tried; --nodes tries others",
                     range.least * range.step, scanned_from));
   }
-  std::set<int64_t> shown(asked.nodes.begin(), asked.nodes.end());
-  if (shown.empty()) shown = growing_sizes(trials, range, *fewest);
-  shown.insert(*fewest);
   for (const int64_t nodes : shown) sizing.sizes.push_back(trials.at(nodes));
   const double best = per_node(std::ranges::max(sizing.sizes, {}, per_node));
-  for (ClusterSize& size : sizing.sizes) size.efficiency = per_node(size) / best;
+  for (ClusterSize& size : sizing.sizes) size.scaling = per_node(size) / best;
   return sizing;
 }
 

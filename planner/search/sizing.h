@@ -27,7 +27,7 @@ struct ClusterSize {
   Degrees degrees;
   Estimate estimate;
   double samples_per_second = 0;
-  double efficiency = 0;  // throughput per device, over that of the size where it is highest
+  double scaling = 0;  // throughput per device, over that of the size where it is highest
 };
 
 struct Sizing {

@@ -68,7 +68,7 @@ interface ExplainedBlock {
   repeats: number;
   stages: number[];
   operators: ExplainedOperator[];
-  reshards: ExplainedReshard[];
+  collectives: ExplainedCollective[];
 }
 
 interface ExplainedOperator {
@@ -89,7 +89,7 @@ interface ExplainedTensor {
   stored?: string;
 }
 
-interface ExplainedReshard {
+interface ExplainedCollective {
   tensor: string;
   op: string;
   inPass: string;
@@ -116,7 +116,7 @@ interface Track {
 
 interface Turn {
   stage: number;
-  microBatch: number;
+  microBatchIndex: number;
   inPass: string;
   beginSeconds: number;
   endSeconds: number;

@@ -38,11 +38,11 @@ function inputChips(tensor, block, lightButton) {
 }
 
 /**
- * @param {ExplainedReshard} reshard
+ * @param {ExplainedCollective} collective
  * @param {LightButton} lightButton
  */
-function collectiveLine(reshard, lightButton) {
-  const { step, inPass, recomputed, cause, overlaps, count, seconds } = reshard;
+function collectiveLine(collective, lightButton) {
+  const { step, inPass, recomputed, cause, overlaps, count, seconds } = collective;
   const { kind, axes, bytes } = step;
   const chip = lightButton({ axes }, enumWord(kind), element("code", axes.join(".")));
   const times = `${integerText(count)} × ${secondsText(seconds)}`;
@@ -83,15 +83,15 @@ function operatorRow(operator, block, lightButton) {
  * @param {LightButton} lightButton
  */
 function* blockRows(block, lightButton) {
-  /** @type {Map<string, ExplainedReshard[]>} */
+  /** @type {Map<string, ExplainedCollective[]>} */
   const byOperator = new Map();
-  for (const reshard of block.reshards) {
-    byOperator.set(reshard.op, [...(byOperator.get(reshard.op) ?? []), reshard]);
+  for (const collective of block.collectives) {
+    byOperator.set(collective.op, [...(byOperator.get(collective.op) ?? []), collective]);
   }
   for (const operator of block.operators) {
     const row = operatorRow(operator, block, lightButton);
-    const reshards = byOperator.get(operator.name) ?? [];
-    row.append(...reshards.map((reshard) => collectiveLine(reshard, lightButton)));
+    const collectives = byOperator.get(operator.name) ?? [];
+    row.append(...collectives.map((collective) => collectiveLine(collective, lightButton)));
     yield row;
   }
 }

@@ -40,10 +40,10 @@ function paintTracks(pen, tracks, time, chosen) {
       paintBox(y, turn.beginSeconds - turn.leadSeconds, turn.beginSeconds, waiting);
       paintBox(y, turn.endSeconds, turn.endSeconds + turn.trailSeconds, waiting);
       const pale = Math.floor(turn.stage / tracks.length) % 2;
-      const isChosen = turn.microBatch === chosen?.microBatch;
+      const isChosen = turn.microBatchIndex === chosen?.microBatchIndex;
       const color = isChosen ? ink : (turn.inPass === "PASS_FORWARD" ? forward : backward)[pale];
       const { x, wide } = paintBox(y, turn.beginSeconds, turn.endSeconds, color);
-      const label = String(turn.microBatch);
+      const label = String(turn.microBatchIndex);
       if (tall < 12 || wide < 7 * label.length + 3) continue;
       const over = pale && !isChosen ? ink : onColor;
       paintText(pen, label, x + wide / 2 - 0.5, y + tall / 2 + 1, "center", over);
@@ -56,9 +56,9 @@ function paintTracks(pen, tracks, time, chosen) {
 }
 
 /** @param {Turn} turn */
-function turnText({ stage, microBatch, inPass, beginSeconds, endSeconds }) {
+function turnText({ stage, microBatchIndex, inPass, beginSeconds, endSeconds }) {
   const took = `${secondsText(endSeconds - beginSeconds)} from ${secondsText(beginSeconds)}`;
-  return `Micro-batch ${microBatch}, ${enumWord(inPass)} in stage ${stage}: ${took}.`;
+  return `Micro-batch ${microBatchIndex}, ${enumWord(inPass)} in stage ${stage}: ${took}.`;
 }
 
 /**

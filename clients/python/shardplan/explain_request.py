@@ -30,6 +30,8 @@ class ExplainOptions(TypedDict, total=False):
 
 def explain_request(plan: Plan | AnyPath, **options: Unpack[ExplainOptions]) -> ExplainRequest:
     _check_paths(plan, options)
+    if options.get("detail") == "":
+        raise BadInputError("detail takes the name of an operator or a parameter")
     pins = options.get("why_not")
     return ExplainRequest(
         plan=plan if isinstance(plan, Plan) else None,

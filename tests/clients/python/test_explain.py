@@ -45,8 +45,8 @@ def test_the_parts_add_up_to_the_saved_estimate(client, saved, name):
     )
     peaks = [position.peak_memory_bytes for position in explanation.positions]
     assert max(peaks) == estimate.peak_memory_bytes
-    reshards = [reshard for block in explanation.blocks for reshard in block.reshards]
-    assert reshards and all(reshard.cause for reshard in reshards)
+    collectives = [collective for block in explanation.blocks for collective in block.collectives]
+    assert collectives and all(collective.cause for collective in collectives)
 
 
 def test_a_printed_explanation_fits_a_screen_and_all_lists_the_rest(saved):
@@ -91,6 +91,18 @@ def test_pins_after_why_not_may_be_written_in_several_ways(saved, words):
     plain = printed(saved, "free.json", "--why-not", "--tp", 4, "--micro-batch", 2)
     assert "Why not --tp 4 --micro-batch 2\n" in plain
     assert printed(saved, "free.json", *shlex.split(words)) == plain
+
+
+def test_a_plan_whose_name_could_be_a_pins_may_follow_the_pins(saved, tmp_path):
+    (tmp_path / "my_plan").symlink_to(saved / "free.json")
+    plain = printed(tmp_path, "my_plan", "--why-not", "--tp", 4)
+    assert printed(tmp_path, "--why-not", "--tp", 4, "my_plan") == plain
+
+
+def test_a_plans_warnings_reach_its_explanation(client, saved):
+    plan = shardplan.load_plan(saved / "free.json")
+    plan.warnings.append("there is no rule for rare_op")
+    assert list(client.explain(plan).warnings) == ["there is no rule for rare_op"]
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ TEST_CASE("each size has the figures of its own plan") {
     CHECK(size.estimate == plan->estimate);
     CHECK(size.degrees == plan->degrees);
     CHECK(size.samples_per_second == 24 / plan->estimate.step_seconds);
-    best = std::max(best, size.efficiency);
+    best = std::max(best, size.scaling);
   }
   CHECK(best == 1);
 }
@@ -75,7 +75,7 @@ TEST_CASE("by default sizes double until more nodes are of little use") {
   REQUIRE(sizing.sizes.size() > 2);
   for (int place = 0; place < count(sizing.sizes); ++place) {
     CHECK(sizing.sizes[place].nodes == 1 << place);
-    CHECK((sizing.sizes[place].efficiency < 0.5) == (place + 1 == count(sizing.sizes)));
+    CHECK((sizing.sizes[place].scaling < 0.5) == (place + 1 == count(sizing.sizes)));
   }
 }
 

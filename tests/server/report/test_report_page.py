@@ -46,7 +46,7 @@ def test_every_collective_is_listed_with_its_cause(reader, piped):
     reader.open(piped)
     for index, block in enumerate(explanation_in(piped)["blocks"]):
         reader.choose_block(index)
-        causes = sorted(reshard["cause"] for reshard in block["reshards"])
+        causes = sorted(collective["cause"] for collective in block["collectives"])
         assert sorted(reader.texts(".collective p")) == causes
 
 
@@ -54,7 +54,7 @@ def test_a_long_block_is_listed_a_part_at_a_time(reader, piped, tmp_path):
     explanation = explanation_in(piped)
     block = explanation["blocks"][0]
     operators = [block["operators"][0] | {"name": f"op{index}"} for index in range(450)]
-    explanation["blocks"] = [block | {"operators": operators, "reshards": []}]
+    explanation["blocks"] = [block | {"operators": operators, "collectives": []}]
     reader.open(with_explanation(piped, explanation, tmp_path / "long.html"))
     assert len(reader.texts(".operator b")) == 200
     for _ in range(2):
@@ -67,7 +67,7 @@ def test_keys_walk_through_the_schedule_and_the_memory(reader, piped):
     timeline = explanation_in(piped)["timeline"]
     reader.find("#schedule-chart").send_keys(Keys.RIGHT * 4)
     turn = timeline["tracks"][0]["turns"][3]
-    said = f"Micro-batch {turn['microBatch']}, forward in stage {turn['stage']}:"
+    said = f"Micro-batch {turn['microBatchIndex']}, forward in stage {turn['stage']}:"
     assert reader.find("#turn").text.startswith(said)
 
     reader.enter("#positions", 1, "change")
