@@ -32,7 +32,8 @@ def size_request(model: AnyPath | Graph, **options: Unpack[SizeOptions]) -> Size
         cluster = f"{device}:1x{USUAL_DEVICES_PER_NODE if devices is None else devices}"
     elif cluster is None or device is not None or devices is not None:
         raise BadInputError("give either a device, with any devices_per_node, or a cluster")
-    planning = plan_request(model, cluster, **options)  # type: ignore[misc]  # those were popped
+    # The type checker does not see that those were popped.
+    planning = plan_request(model, cluster, **options)  # type: ignore[misc, arg-type]
     return SizeRequest(
         model=planning.model,
         cluster=planning.cluster,
