@@ -18,7 +18,7 @@ def main() -> None:
         browser.get(page.as_uri())
         last = browser.find_element("id", "schedule").rect
         set_window(browser, WIDTH, round(last["y"] + last["height"]) + 15)
-        browser.save_screenshot(PICTURE)
+        PICTURE.write_bytes(browser.get_screenshot_as_png())
 
 
 if __name__ == "__main__":
