@@ -6,7 +6,7 @@ from pathlib import Path
 from browser import EXAMPLES, set_theme, set_window, start_browser, write_report
 
 PICTURE = Path(__file__).parents[1] / "docs/images/report.png"
-JOB = "--cluster h100:16x8 --global-batch 128 --seq-len 8192"
+JOB = "--cluster h100:16x8 --global-batch 32 --seq-len 8192 --pp 4"
 WIDTH = 1280
 
 
