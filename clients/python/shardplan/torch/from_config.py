@@ -5,10 +5,13 @@ shardplan plan graph.json --cluster h100:2x8
 """
 
 import argparse
+import io
 import json
 import math
 import sys
+import warnings
 from collections.abc import Iterable
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any, get_args
 
@@ -43,8 +46,8 @@ LABEL_PER_SAMPLE = (
 def read_config(path: Path) -> Any:
     """Reads only that file, and runs none of the code that a config may name."""
     try:
-        fields = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+        fields = json.loads(path.read_bytes(), object_hook=number_or_object)
+    except (OSError, TypeError, ValueError) as error:
         raise BadInputError(f"cannot be read: {error}") from error
     family = fields.get("model_type") if isinstance(fields, dict) else None
     if not isinstance(family, str):
@@ -57,6 +60,11 @@ def read_config(path: Path) -> Any:
         return transformers.CONFIG_MAPPING[family].from_dict(fields)
     except Exception as error:  # each family validates in its own way
         raise BadInputError(f"transformers refuses it: {error}") from error
+
+
+def number_or_object(fields: dict[str, Any]) -> Any:
+    """transformers saves an infinity as {"__float__": "Infinity"}."""
+    return float(fields["__float__"]) if fields.keys() == {"__float__"} else fields
 
 
 def head_of(config: Any) -> tuple[str, bool]:
@@ -103,6 +111,17 @@ def example_batch(
         shape = [config.num_channels, *([size, size] if isinstance(size, int) else size)]
         return {name: torch.empty(batch, *shape, device="meta"), "labels": labels}
     raise BadInputError(f"the config does not give the shape of {name}; {OWN_CAPTURE}")
+
+
+def quiet_export(model: Any, batch: dict[str, torch.Tensor], precision: Precision) -> Graph:
+    """Keeps our own warnings. PyTorch prints its whole graph when a trace fails."""
+    with warnings.catch_warnings(record=True) as caught, redirect_stderr(io.StringIO()):
+        warnings.simplefilter("always")
+        graph = export(model, (), batch, precision=precision)
+    for text in dict.fromkeys(str(warning.message) for warning in caught):
+        if text.startswith("shardplan: "):
+            warn(text.removeprefix("shardplan: "))
+    return graph
 
 
 def freeze_idle(graph: Graph) -> None:
@@ -154,7 +173,7 @@ def main(arguments: list[str] | None = None) -> int:
         name, per_token = head_of(config)
         model = empty_model(config, name)
         batch = example_batch(model, per_token, options.global_batch, options.seq_len)
-        graph = export(model, (), batch, precision=options.precision)
+        graph = quiet_export(model, batch, options.precision)
         freeze_idle(graph)
         write_message(graph, options.output)
     except (BadInputError, OSError) as error:

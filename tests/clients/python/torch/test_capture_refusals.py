@@ -95,6 +95,7 @@ REFUSED = {
     "sparse=True": lambda b, x: f.embedding(x.long(), b.weight[:, None], sparse=True).sum(),
     "as_strided": lambda b, x: b.weight.as_strided((2, 2), (1, 1)).sum(),
     "is complex64": lambda b, x: torch.fft.rfft(x * b.weight).abs().sum(),
+    "polar.*is complex64": lambda b, x: torch.polar(x, x * b.weight).abs().sum(),
     r"shape \[4, 3\], but a loss": lambda b, x: x * b.weight,
     "tuple with no loss.*labels=": lambda b, x: (x.sum(), x),
     "cannot trace the model.*in 0": lambda b, x: (x.t() @ b.weight).sum(),
@@ -114,6 +115,14 @@ def test_a_forward_pass_is_refused_and_the_model_left_as_it_was(message):
 def test_a_custom_function_that_no_gradient_passes_is_captured():
     model = Probe(lambda w, x: straight_through(x) * w + straight_through(w).detach(), (3,))
     assert_matches_eager(model, (torch.randn(4, 3),))
+
+
+def test_a_custom_function_is_exported_as_its_forward_with_a_warning():
+    x = torch.randn(4, 3)
+    plain = export(Block(lambda b, x: (x * b.weight).round().sum()), (x,))
+    with pytest.warns(UserWarning, match="StraightThrough is priced as"):
+        custom = export(Block(lambda b, x: straight_through(x * b.weight).sum()), (x,))
+    assert custom == plain
 
 
 def test_the_surroundings_and_the_arguments_are_checked(tmp_path):

@@ -24,6 +24,8 @@ FAMILIES = [
 TEXT = ENCODER | {"vocab_size": 102, "num_key_value_heads": 2, "pad_token_id": 0}
 VISION = ENCODER | {"image_size": 8, "patch_size": 4}
 BART = {"vocab_size": 102, "d_model": 32, "encoder_layers": 1, "decoder_layers": 1}
+MAMBA = {"vocab_size": 102, "hidden_size": 16, "num_hidden_layers": 1, "num_heads": 4}
+MAMBA |= {"head_dim": 8, "state_size": 4, "n_groups": 1, "chunk_size": 8}
 OTHERS = {
     "Olmo2ForCausalLM": lambda: hf.Olmo2Config(**TEXT),
     "OlmoeForCausalLM": lambda: hf.OlmoeConfig(**TEXT, num_experts=4, num_experts_per_tok=2),
@@ -31,6 +33,8 @@ OTHERS = {
     "RobertaForSequenceClassification": lambda: hf.RobertaConfig(**TEXT, num_labels=3),
     "BartForConditionalGeneration": lambda: hf.BartConfig(**BART),
     "DeiTForImageClassification": lambda: hf.DeiTConfig(**VISION),
+    # Its file holds an infinity, in transformers' own notation.
+    "Mamba2ForCausalLM": lambda: hf.Mamba2Config(**MAMBA),
 }
 SIZES = ["--global-batch", "12", "--seq-len", "16"]
 
@@ -89,6 +93,22 @@ def test_a_multimodal_model_is_captured_on_text_and_says_so(client, tmp_path, ca
     whole = sum(map(math.prod, shapes_in(hf.Gemma3ForConditionalGeneration(config))))
     plan = client.estimate(graph, "h100:1x2", zero=2)
     assert plan.parameter_count == whole and plan.classic and plan.degrees.zero == 2
+
+
+def test_a_model_with_its_own_backward_is_priced_and_says_so(client, tmp_path, capsys):
+    config, graph = hf.BloomConfig(vocab_size=102, hidden_size=32), tmp_path / "graph.json"
+    assert main([str(saved(config, "BloomForCausalLM", tmp_path)), *SIZES, "-o", str(graph)]) == 0
+    [warning] = capsys.readouterr().err.splitlines()
+    assert warning.startswith("warning: the autograd.Function GeLUFunction is priced as")
+    assert shapes_planned(client.plan(graph, "h100:1x2")) == shapes_in(hf.BloomForCausalLM(config))
+
+
+def test_a_failed_trace_gives_one_line(tmp_path, capsys):
+    config = hf.LongformerConfig(**ENCODER, vocab_size=102, attention_window=4)
+    folder = saved(config, "LongformerForMaskedLM", tmp_path)
+    assert main([str(folder), *SIZES, "-o", str(tmp_path / "graph.json")]) == 2
+    [error] = capsys.readouterr().err.splitlines()
+    assert "depends on a tensor's values" in error
 
 
 def test_the_command_in_the_refusal_leads_to_a_plan(programs, tmp_path):

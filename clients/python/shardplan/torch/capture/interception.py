@@ -49,8 +49,8 @@ def _checkpoints_as_calls() -> Iterator[None]:
         yield
     if checkpointed:
         warnings.warn(
-            "the model's activation checkpointing is ignored, as the plan decides what to "
-            "recompute; pass recompute= to pin that",
+            "shardplan: the model's activation checkpointing is ignored, as the plan decides what "
+            "to recompute; pass recompute= to pin that",
             stacklevel=2,
         )
 

@@ -118,7 +118,9 @@ def _lower_call(call: Call) -> Any:
         return _lower_traced(*_traced(result, call)) if callable(result) else result
     if is_elementwise(call.op):
         return pointwise_call(call)
-    if decomposition := _decomposition(call.op):
+    # A complex result is refused by its dtype, which says more than its decomposition's writes.
+    is_complex = isinstance(call.example, Tensor) and call.example.is_complex()
+    if not is_complex and (decomposition := _decomposition(call.op)):
         module, operands = _traced(decomposition, call)
         targets = [
             node.target for node in module.graph.nodes if isinstance(node.target, OpOverload)

@@ -32,12 +32,14 @@ def capture(
     parameter_dtypes: Mapping[str, torch.dtype] | None = None,
     batch_dims: DimsByName | None = None,
     sequence_dims: DimsByName | None = None,
+    will_run: bool = True,
 ) -> Captured:
     """The graph of `model(*args, **kwargs)`, as far as the loss depends on it.
 
     Only shapes and dtypes are read, so the model and the example may be on any device, meta
     included. `dtype` replaces that of floating parameters and inputs, but not of buffers.
-    `parameter_dtypes` replace those of single parameters.
+    `parameter_dtypes` replace those of single parameters. Without `will_run`, the graph is only
+    good for pricing.
     """
     if not isinstance(args, tuple | list):
         raise BadInputError(f"the example arguments are a {type(args).__name__}; give a tuple")
@@ -45,7 +47,7 @@ def capture(
     arguments = Arguments(model, args, kwargs or {})
     inputs: Mapping[str, Tensor] = arguments.inputs_of(args, kwargs or {})
     with _default_modes():
-        traced = trace(model, arguments, inputs, dtype, parameter_dtypes or {})
+        traced = trace(model, arguments, inputs, dtype, parameter_dtypes or {}, will_run=will_run)
         lowered = lower_model(traced.module, traced.placeholders)
         dims = input_dims(traced.inputs, lowered.modules, batch_dims or {}, sequence_dims or {})
         return _assemble(model, arguments, traced, lowered, dims)
@@ -70,6 +72,7 @@ def export(
         dtype=None if precision is None else getattr(torch, dtype_for(precision)),
         batch_dims=batch_dims,
         sequence_dims=sequence_dims,
+        will_run=False,
     ).graph
     if output is not None:
         write_message(graph, output)

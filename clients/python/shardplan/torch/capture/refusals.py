@@ -85,8 +85,29 @@ def changed_state(name: str) -> str:
     )
 
 
-def check_backward(loss: Tensor) -> None:
-    """Export keeps a custom function's forward and would differentiate that instead."""
+def check_backward(loss: Tensor, *, will_run: bool) -> None:
+    """Export keeps a custom function's forward and would differentiate that instead.
+
+    That trains by wrong gradients, but will do for a graph that is only priced.
+    """
+    for name in _custom_functions(loss):
+        if name == "BackwardHookFunction":
+            raise BadInputError("a module has a backward hook, which a plan cannot run; remove it")
+        if will_run:
+            raise BadInputError(
+                f"a gradient flows through the autograd.Function {name}, whose backward "
+                "torch.export drops; make it a torch.library.custom_op with register_autograd, "
+                "and give it a rule with shardplan.torch.register_rule"
+            )
+        warnings.warn(
+            f"shardplan: the autograd.Function {name} is priced as the operators of its forward; "
+            "parallelize cannot train through it",
+            stacklevel=1,
+        )
+
+
+def _custom_functions(loss: Tensor) -> list[str]:
+    """Those that a gradient passes, but for custom operators, which survive an export."""
     pending, seen = [loss.grad_fn], set()
     while pending:
         node = pending.pop()
@@ -94,17 +115,8 @@ def check_backward(loss: Tensor) -> None:
             continue
         seen.add(node)
         pending.extend(earlier for earlier, _ in node.next_functions)
-        if not isinstance(node, BackwardCFunction):
-            continue
-        name = node._forward_cls.__name__
-        if name == "BackwardHookFunction":
-            raise BadInputError("a module has a backward hook, which a plan cannot run; remove it")
-        if not name.startswith("GeneratedBackwardFor_"):  # that of a custom op, which survives
-            raise BadInputError(
-                f"a gradient flows through the autograd.Function {name}, whose backward "
-                "torch.export drops; make it a torch.library.custom_op with register_autograd, "
-                "and give it a rule with shardplan.torch.register_rule"
-            )
+    names = {node._forward_cls.__name__ for node in seen if isinstance(node, BackwardCFunction)}
+    return sorted(name for name in names if not name.startswith("GeneratedBackwardFor_"))
 
 
 def export_failure(error: Exception, model: nn.Module) -> BadInputError:

@@ -42,6 +42,8 @@ def trace(
     inputs: Mapping[str, Tensor],
     dtype: torch.dtype | None,
     parameter_dtypes: Mapping[str, torch.dtype],
+    *,
+    will_run: bool,
 ) -> Trace:
     named = model.named_parameters(remove_duplicate=False)
     parameters = _declare(named, lambda name: parameter_dtypes.get(name, dtype))
@@ -54,7 +56,7 @@ def trace(
         with keeping_state(model), intercepting():
             result = arguments.call(model, dict(zip(inputs, tensors, strict=True)))
         result_makers.append(result_maker(result))
-        check_backward(loss := loss_of(result))
+        check_backward(loss := loss_of(result), will_run=will_run)
         return loss
 
     with FakeTensorMode(allow_non_fake_inputs=True):
