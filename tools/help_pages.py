@@ -28,6 +28,12 @@ class Flag:
         return "REQUIRED" in self.text
 
     @property
+    def excluded(self) -> list[str]:
+        """The flags that cannot go with it."""
+        found = re.search(r"Excludes:((?: --[\w-]+)+)", self.text)
+        return found[1].split() if found else []
+
+    @property
     def variable(self) -> str | None:
         found = re.search(r"\(Env:(\w+)\)", self.text)
         return found[1] if found else None

@@ -35,7 +35,7 @@ void add_explain(CLI::App& app, CommonOptions& common) {
 
   const Section alternatives{command, "Alternatives"};
   alternatives.add("--detail", "NAME", options->detail,
-                   "An operator or parameter, and the layouts that lost");
+                   "One operator (or parameter), and the layouts that lost");
   command.add_flag("--why-not")
       ->description("What the pins that follow would cost, or why they cannot work")
       ->group(alternatives.heading);

@@ -33,7 +33,10 @@ SAMPLES = {
     "--devices": "2",
     "--shapes": "[[4]]",
 }
-ALSO_NEEDED = {"shardplan reshard": {"--mesh": "x=2", "--shape": "4", "--from": "x", "--to": "_"}}
+ALSO_NEEDED = {
+    "shardplan reshard": {"--mesh": "x=2", "--shape": "4", "--from": "x", "--to": "_"},
+    "shardplan size": {"--device": "h100"},
+}
 NUMBERS = ("N", "K", "N,N", "SEED", "SECONDS", "SHARE", "FRACTION", "FACTOR", "0..3")
 
 
@@ -50,7 +53,9 @@ def refusal(name, *words):
 
 def refusal_of_value(command, flag, value):
     given = {each.name: SAMPLES[each.name] for each in command.flags if each.is_required}
-    given |= ALSO_NEEDED.get(str(command), {}) | {flag.name: value}
+    also = ALSO_NEEDED.get(str(command), {})
+    given |= {name: sample for name, sample in also.items() if name not in flag.excluded}
+    given |= {flag.name: value}
     arguments = [SAMPLES[argument] for argument in command.arguments]
     return refusal(*command.words, *arguments, *(word for pair in given.items() for word in pair))
 
