@@ -64,7 +64,7 @@ template <typename PlanOrSummary>
 std::string heading_text(const PlanOrSummary& plan, const std::string& name,
                          const std::string& degrees) {
   const v1::Cluster& cluster = plan.cluster();
-  return table_text(
+  const std::string setting = table_text(
       {{"Model", model_text(name, plan.parameter_count())},
        {"Cluster", fmt::format("{} of {} x {}, {} runtime", counted(cluster.nodes(), "node"),
                                cluster.devices_per_node(), cluster.device().name(),
@@ -73,9 +73,9 @@ std::string heading_text(const PlanOrSummary& plan, const std::string& name,
                             batch_text(plan.job().global_batch(), plan.sequence_length()),
                             counted(plan.micro_batches(), "micro-batch", "micro-batches"),
                             plan.degrees().micro_batch())},
-       {"Mesh", mesh_text(plan)},
-       {"Degrees", degrees}},
+       {"Mesh", mesh_text(plan)}},
       kFlush);
+  return setting + table_text({{"Degrees", degrees}});  // never cut: each word tells plans apart
 }
 
 std::string ranks_text(const v1::Group& group) {

@@ -167,7 +167,8 @@ Cluster find_preset(std::string_view name) {
   if (!of_that_chip.empty()) {
     refuse("unknown device {}; did you mean {}?", in_quotes(name), fmt::join(of_that_chip, " or "));
   }
-  refuse("unknown device {}; {}", in_quotes(name), suggestion(name, preset_names()));
+  refuse("unknown device {}; {}\nA cluster file can give the figures of any other device.",
+         in_quotes(name), suggestion(name, preset_names()));
 }
 
 Cluster blank_preset() { return single_device({.name = "custom"}); }

@@ -57,6 +57,7 @@ TEST_CASE("A bad preset is refused with its cause") {
       {"a100:2x8", R"(did you mean "a100-40gb" or "a100-80gb"?)"},
       {"H100-SXM:2x8", "did you mean \"h100\"?"},
       {"tpu-v5p:2x8", "choose from a100-40gb"},
+      {"rtx4090:1x4", "A cluster file can give the figures"},
       {"", "such as h100:2x8"},
       {"h100", "such as h100:2x8"},
       {"h100:16", "such as h100:2x8"},
