@@ -1,7 +1,9 @@
 #include "planner/cost/schedule.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 namespace shardplan {
@@ -14,6 +16,32 @@ int64_t leading_forwards(const Schedule& schedule, int64_t position) {
   const int64_t ahead =
       virtual_stages == 1 ? downstream : (2 * downstream) + (positions * (virtual_stages - 1));
   return std::min(micro_batches * virtual_stages, ahead + 1);
+}
+
+// So many backwards of one of a device's stages, each followed by a forward while any are left.
+struct Alternation {
+  int64_t backwards = 1;
+  int64_t leaving = 0;
+  std::optional<int64_t> coming;
+};
+
+// From a device's first backward, until what it holds can only repeat or fall.
+std::vector<Alternation> first_alternations(const Schedule& schedule, int64_t position) {
+  const auto [positions, virtual_stages, micro_batches] = schedule;
+  if (virtual_stages == 1) return {Alternation{}};
+  const int64_t leading = leading_forwards(schedule, position);
+  std::vector<Alternation> alternations;
+  alternations.reserve(2 * virtual_stages);
+  for (int64_t done = 0; done < positions * virtual_stages; done += alternations.back().backwards) {
+    const int64_t forwards = leading + done;
+    Alternation& next = alternations.emplace_back();
+    next.backwards = positions - std::max(done % positions, forwards % positions);
+    next.leaving = virtual_stages - 1 - (done / positions);
+    if (forwards < micro_batches * virtual_stages) {
+      next.coming = forwards / positions % virtual_stages;
+    }
+  }
+  return alternations;
 }
 
 }  // namespace
@@ -48,22 +76,38 @@ int64_t in_flight(const Schedule& schedule, int64_t stage) {
          std::clamp<int64_t>((forwards % round) - turn_begins, 0, positions);
 }
 
-std::vector<Alternation> first_alternations(const Schedule& schedule, int64_t position) {
-  const auto [positions, virtual_stages, micro_batches] = schedule;
-  if (virtual_stages == 1) return {{.backward_stage = position}};
-  const int64_t leading = leading_forwards(schedule, position);
-  std::vector<Alternation> alternations;
-  alternations.reserve(2 * virtual_stages);
-  for (int64_t done = 0; done < positions * virtual_stages; done += alternations.back().backwards) {
-    const int64_t forwards = leading + done;
-    Alternation& next = alternations.emplace_back();
-    next.backwards = positions - std::max(done % positions, forwards % positions);
-    next.backward_stage = position + (positions * (virtual_stages - 1 - (done / positions)));
-    if (forwards < micro_batches * virtual_stages) {
-      next.forward_stage = position + (positions * (forwards / positions % virtual_stages));
+Moment fullest_moment(const Schedule& schedule, int64_t position,
+                      std::span<const StageBytes> own_stages) {
+  const std::vector<Alternation> alternations = first_alternations(schedule, position);
+  Moment fullest;
+  int64_t backwards_before = 0;
+  int64_t most = std::numeric_limits<int64_t>::min();
+  int64_t gained = 0;  // in bytes, since the first backward
+  for (int64_t done = 0; const auto& [backwards, leaving, coming] : alternations) {
+    const auto [kept, peak] = own_stages[leaving];
+    const int64_t change = (coming ? own_stages[*coming].kept : 0) - kept;
+    const int64_t rising = change > 0 ? backwards - 1 : 0;
+    if (const int64_t height = gained + (change * rising) - kept + peak; height > most) {
+      most = height;
+      fullest.running = leaving;
+      backwards_before = done + rising;
     }
+    gained += change * backwards;
+    done += backwards;
   }
-  return alternations;
+
+  fullest.waiting.reserve(own_stages.size());
+  for (int64_t own = 0; own < schedule.virtual_stages; ++own) {
+    fullest.waiting.push_back(in_flight(schedule, position + (own * schedule.positions)));
+  }
+  for (const auto& [backwards, leaving, coming] : alternations) {
+    const int64_t traded = std::min(backwards, backwards_before);
+    fullest.waiting[leaving] -= traded;
+    if (coming) fullest.waiting[*coming] += traded;
+    backwards_before -= traded;
+  }
+  --fullest.waiting[fullest.running];
+  return fullest;
 }
 
 // In each round of stages, the slowest sets the pace. Besides, the first micro-batch must reach the

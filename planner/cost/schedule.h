@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,15 +28,21 @@ Turn turn_at(const Schedule& schedule, int64_t position, int64_t index);
 // For how many micro-batches a stage holds activations as its device begins its first backward.
 int64_t in_flight(const Schedule& schedule, int64_t stage);
 
-// So many backwards of one stage, each followed by a forward of one stage while any are left.
-struct Alternation {
-  int64_t backwards = 1;
-  int64_t backward_stage = 0;
-  std::optional<int64_t> forward_stage;
+// For one micro-batch of a stage: from its forward until its backward, and at most in that.
+struct StageBytes {
+  int64_t kept = 0;
+  int64_t peak = 0;
 };
 
-// From a device's first backward, until what it holds can only repeat or fall.
-std::vector<Alternation> first_alternations(const Schedule& schedule, int64_t position);
+// A device as it runs a backward. Its own stages are numbered from 0.
+struct Moment {
+  int64_t running = 0;
+  std::vector<int64_t> waiting;  // for each stage, the other micro-batches in flight
+};
+
+// Interleaved stages that differ trade places in memory, so it need not be the first backward.
+Moment fullest_moment(const Schedule& schedule, int64_t position,
+                      std::span<const StageBytes> own_stages);
 
 // From the first forward to the last backward, given each stage's time for both on one
 // micro-batch. Exact for equal stages; for others it tends to err long.

@@ -81,29 +81,24 @@ double stage_seconds(const Ledger& ledger, std::span<const Stretch> stage) {
 }
 
 // One micro-batch of one stage is at its peak, while all others in flight hold what they keep.
-// Interleaved stages that differ trade places in memory, so the first backward need not be it.
 MemoryBreakdown peak_memory(const Setting& setting, const Ledger& ledger, const Staging& staging,
                             int position) {
   const Schedule schedule = schedule_of(setting, staging);
   const int64_t pp = setting.mesh.pp;
-  MemoryBreakdown held = state_at(ledger, staging, position, pp).memory;
   std::vector<Footprint> footprints;  // of its stages
+  std::vector<StageBytes> bytes;
   footprints.reserve(schedule.virtual_stages);
+  bytes.reserve(schedule.virtual_stages);
   for (int64_t stage = position; stage < count(staging); stage += pp) {
-    footprints.push_back(stage_footprint(ledger, staging[stage]));
-    held = held + (footprints.back().kept * in_flight(schedule, stage));
+    const Footprint& footprint = footprints.emplace_back(stage_footprint(ledger, staging[stage]));
+    bytes.push_back({.kept = total(footprint.kept), .peak = total(footprint.peak)});
   }
-  MemoryBreakdown fullest;
-  for (const auto& [backwards, leaving, coming] : first_alternations(schedule, position)) {
-    const Footprint& footprint = footprints[leaving / pp];
-    const MemoryBreakdown freed = footprint.kept * -1;
-    const MemoryBreakdown change = coming ? freed + footprints[*coming / pp].kept : freed;
-    const int64_t before_fullest = total(change) > 0 ? backwards - 1 : 0;
-    const MemoryBreakdown peak = held + (change * before_fullest) + freed + footprint.peak;
-    if (total(peak) > total(fullest)) fullest = peak;
-    held = held + (change * backwards);
+  const Moment fullest = fullest_moment(schedule, position, bytes);
+  MemoryBreakdown held = state_at(ledger, staging, position, pp).memory;
+  for (int own = 0; own < count(footprints); ++own) {
+    held = held + (footprints[own].kept * fullest.waiting[own]);
   }
-  return fullest;
+  return held + footprints[fullest.running].peak;
 }
 
 double seconds_of(const TimeBreakdown& time) {

@@ -79,6 +79,36 @@ TEST_CASE("uneven stages are predicted close to the schedule played out, and har
   CHECK(ratio < 1.15);
 }
 
+TEST_CASE("a device's fullest moment is the fullest of all its turns") {
+  const uint64_t seed = GENERATE(range(0, 120));
+  auto below = [next = mix(1, seed)](uint64_t bound) mutable {
+    next = mix(next, bound);
+    return static_cast<int64_t>(next % bound);
+  };
+  const int64_t pp = 2 + below(4);
+  const Schedule schedule = {pp, 1 + below(4), pp * (1 + below(4))};
+  const int64_t position = below(pp);
+  std::vector<StageBytes> stages(schedule.virtual_stages);
+  for (StageBytes& stage : stages) {
+    stage.kept = below(100);
+    stage.peak = stage.kept + below(100);
+  }
+
+  int64_t held = 0;
+  int64_t most = 0;
+  for (int64_t index = 0; index < turn_count(schedule); ++index) {
+    const Turn turn = turn_at(schedule, position, index);
+    const StageBytes& stage = stages[turn.stage / pp];
+    held += turn.is_forward ? stage.kept : -stage.kept;
+    if (!turn.is_forward) most = std::max(most, held + stage.peak);
+  }
+
+  const Moment fullest = fullest_moment(schedule, position, stages);
+  int64_t bytes = stages[fullest.running].peak;
+  for (int own = 0; own < count(stages); ++own) bytes += stages[own].kept * fullest.waiting[own];
+  CHECK(bytes == most);
+}
+
 std::vector<int> blocks_by_stage(const Plan& plan) {
   std::vector<int> blocks(plan.stages.size());
   std::ranges::transform(plan.stages, blocks.begin(),
