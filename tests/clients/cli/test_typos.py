@@ -34,6 +34,7 @@ SAMPLES = {
     "--shapes": "[[4]]",
 }
 ALSO_NEEDED = {
+    "shardplan explain": {"--why-not": None, "--sequence-parallel": None},
     "shardplan reshard": {"--mesh": "x=2", "--shape": "4", "--from": "x", "--to": "_"},
     "shardplan size": {"--device": "h100"},
 }
@@ -57,7 +58,8 @@ def refusal_of_value(command, flag, value):
     given |= {name: sample for name, sample in also.items() if name not in flag.excluded}
     given |= {flag.name: value}
     arguments = [SAMPLES[argument] for argument in command.arguments]
-    return refusal(*command.words, *arguments, *(word for pair in given.items() for word in pair))
+    words = (word for pair in given.items() for word in pair if word is not None)
+    return refusal(*command.words, *arguments, *words)
 
 
 def own_flags(command):
