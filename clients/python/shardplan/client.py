@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from shardplan.connection import Connection, Tls
 from shardplan.errors import BadInputError, ShardplanError
 from shardplan.explain_request import ExplainOptions, explain_request
-from shardplan.files import AnyPath, save_plan, write_file
+from shardplan.files import AnyPath, write_file
 from shardplan.keywords import Size, enum_value, size_in_bytes, with_checked_methods
 from shardplan.place_request import PlaceOptions, place_request
 from shardplan.plan_request import (
@@ -160,24 +160,17 @@ class Client:
         plan: Plan | AnyPath,
         cluster: AnyPath | Cluster | None = None,
         *,
-        output: AnyPath | None = None,
         inter_node_gbps: float | None = None,
         memory_limit: Size | None = None,
     ) -> Plan:
-        """The same plan on another cluster of as many devices, whether or not it fits there.
-
-        It is also saved to `output`, if that is given.
-        """
+        """The same plan on another cluster of as many devices, whether or not it fits there."""
         request = RepriceRequest(
             plan=plan if isinstance(plan, Plan) else None,
             file=None if isinstance(plan, Plan) else read_file(plan),
             cluster=cluster_source(cluster, inter_node_gbps),
             memory_limit_bytes=size_in_bytes("memory_limit", memory_limit),
         )
-        repriced = self._call("Reprice", request, Plan)
-        if output is not None:
-            save_plan(repriced, output)
-        return repriced
+        return self._call("Reprice", request, Plan)
 
     def size(self, model: AnyPath | Graph, **options: Unpack[SizeOptions]) -> SizeResponse:
         """The fewest nodes of `device` on which the model fits, and its throughput on more."""

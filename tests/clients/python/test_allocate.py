@@ -13,13 +13,6 @@ from shardplan.v1.allocate_pb2 import Buffer
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
-@pytest.fixture
-def client(monkeypatch):
-    monkeypatch.delenv("SHARDPLAN_SERVER", raising=False)
-    with shardplan.Client() as private:
-        yield private
-
-
 def run(*arguments):
     program = Path(os.environ["SHARDPLAN_BIN"], "shardplan")
     return subprocess.run([program, *arguments], capture_output=True, text=True, check=False)

@@ -10,12 +10,6 @@ from shardplan.v1 import diff_pb2
 
 
 @pytest.fixture(scope="module")
-def client():
-    with shardplan.Client() as connected:
-        yield connected
-
-
-@pytest.fixture(scope="module")
 def saved(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plans")
     for name, pins in {"fsdp": {"zero": 3}, "piped": {"tp": 2, "pp": 4, "zero": 1}}.items():
@@ -31,7 +25,8 @@ def test_a_plan_priced_on_its_own_cluster_comes_back_whole(client):
 
 
 def test_a_plan_on_another_cluster_is_what_estimate_gives_there(client, saved, tmp_path):
-    moved = client.reprice(saved / "piped.json", "a100-40gb:4x4", output=tmp_path / "moved.json")
+    moved = client.reprice(saved / "piped.json", "a100-40gb:4x4")
+    shardplan.save_plan(moved, tmp_path / "moved.json")
     assert moved == client.estimate(LLAMA, "a100-40gb:4x4", **JOB, tp=2, pp=4, zero=1)
     assert shardplan.load_plan(tmp_path / "moved.json") == moved
 

@@ -14,12 +14,6 @@ CLUSTER = "h100:2x8"
 
 
 @pytest.fixture(scope="module")
-def client():
-    with shardplan.Client() as connected:
-        yield connected
-
-
-@pytest.fixture(scope="module")
 def saved(client, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plans")
     shardplan.save_plan(client.plan(LLAMA, CLUSTER, **JOB), folder / "free.json")
@@ -65,7 +59,8 @@ def test_another_cluster_is_explained_as_reprice_gives_it(client, saved):
 def test_a_saved_estimate_that_no_longer_holds_gives_a_warning(client, saved):
     plan = shardplan.load_plan(saved / "free.json")
     step = plan.estimate.step_seconds
-    plan.estimate.step_seconds *= 2
+    plan.estimate.step_seconds += 1
+    plan.estimate.time.compute += 1
     explanation = client.explain(plan)
     assert explanation.plan.estimate.step_seconds == step
     assert "was saved with a predicted step" in explanation.warnings[0]

@@ -30,6 +30,7 @@ SAMPLES = {
     "rank": 0,
     "parts": 2,
 }
+ALSO_NEEDED = {"size": {"device": "h100"}}
 
 KEYWORD_OF_FLAG = {
     "--for": "target",
@@ -44,6 +45,7 @@ NOT_IN_PYTHON = {
     "plan": {"--output", "--write-problem", "--rank", "--with-programs"},  # save_plan, view_plan
     "estimate": {"--output"},
     "reprice": {"--output"},
+    "diff": {"--all"},  # the answer has all
     "place": {"--output"},
     "solve": {"--output"},
     "partition": {"--output"},
@@ -63,7 +65,7 @@ def call(client, name, keyword, value):
     parameters = inspect.signature(METHODS[name]).parameters.values()
     needed = [x.name for x in parameters if x.default is x.empty and "VAR" not in x.kind.name]
     given = {each: SAMPLES[each] for each in needed if each not in ("self", keyword)}
-    getattr(client, name)(**given, **{keyword: value})
+    getattr(client, name)(**given | ALSO_NEEDED.get(name, {}) | {keyword: value})
 
 
 def literals(annotation):

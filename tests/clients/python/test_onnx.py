@@ -21,14 +21,6 @@ CLI = Path(os.environ["SHARDPLAN_BIN"]) / "shardplan"
 ROOT = Path(__file__).parents[3]
 
 
-@pytest.fixture(scope="module")
-def client():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("SHARDPLAN_SERVER", raising=False)
-        with shardplan.Client() as private:
-            yield private
-
-
 def run(*arguments, **options):
     return subprocess.run([CLI, *map(str, arguments)], capture_output=True, timeout=120, **options)
 

@@ -16,12 +16,6 @@ ROADS = Path(__file__).parents[3] / "examples" / "roads.txt"
 TOWNS = [list(range(first, first + 9)) for first in (100, 200, 300, 400)]
 
 
-@pytest.fixture(scope="module")
-def client():
-    with shardplan.Client() as connected:
-        yield connected
-
-
 def command(*arguments, text=""):
     program = Path(os.environ["SHARDPLAN_BIN"], "shardplan")
     return subprocess.run(

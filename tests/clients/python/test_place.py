@@ -13,12 +13,6 @@ EXAMPLE = Path(__file__).parents[3] / "examples/tables.csv"
 JOB = ("--cluster", "h100:2x4", "--global-batch", "8192")
 
 
-@pytest.fixture(scope="module")
-def client():
-    with shardplan.Client() as connection:
-        yield connection
-
-
 def run(*flags, tables=None):
     command = [Path(os.environ["SHARDPLAN_BIN"], "shardplan"), "place", "-", *flags]
     return subprocess.run(

@@ -15,13 +15,6 @@ EXAMPLE = Path(__file__).parents[3] / "examples" / "attention.problem.json"
 FORBIDDEN = 10**18
 
 
-@pytest.fixture
-def client(monkeypatch):
-    monkeypatch.delenv("SHARDPLAN_SERVER", raising=False)
-    with shardplan.Client() as private:
-        yield private
-
-
 def cost_within_limit(problem, choice):
     nodes, edges = problem["nodes"], problem["edges"]
     held = list(zip(nodes["intervals"], nodes["usages"], choice, strict=True))
