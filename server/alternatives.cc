@@ -46,6 +46,10 @@ class DetailWriter {
       message.set_kind(graph_.operators[detail.named.op].kind);
     }
     message.set_rule(detail.rule);
+    for (const OperatorId op : detail.other_readers) {
+      message.add_other_readers(graph_.operators[op].name);
+    }
+    fill(message.mutable_positions(), detail.positions);
     *message.mutable_chosen() = write(detail.chosen);
     for (const Alternative& alternative : detail.alternatives) {
       *message.add_alternatives() = write(alternative, detail.chosen.estimate);

@@ -32,7 +32,10 @@ void reprice(SavedPlan& saved, const v1::ClusterSource& cluster,
     *source.mutable_cluster() = to_message(job.cluster);
   }
   job.cluster = read_cluster(source, &saved.notes);
-  if (memory_limit_bytes) job.memory_limit_bytes = memory_limit_bytes;
+  const int64_t device_bytes = job.cluster.device.memory_bytes;
+  const bool outgrows_device = device_bytes < saved.plan.job.cluster.device.memory_bytes &&
+                               job.memory_limit_bytes > device_bytes;
+  if (memory_limit_bytes || outgrows_device) job.memory_limit_bytes = memory_limit_bytes;
   saved.plan = repriced(saved.plan, job, stop);
 }
 

@@ -22,6 +22,7 @@ v1::ClusterSize size_message(const ClusterSize& size, const Cluster& cluster, in
   message.set_samples_per_second(size.samples_per_second);
   message.set_tokens_per_second(size.samples_per_second * static_cast<double>(tokens));
   message.set_scaling(size.scaling);
+  message.set_classic(size.classic);
   return message;
 }
 

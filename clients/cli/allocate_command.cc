@@ -21,6 +21,7 @@ v1::AllocateRequest allocate_request(const AllocateOptions& options,
                                      std::chrono::steady_clock::time_point start) {
   v1::AllocateRequest request;
   if (options.threads.value_or(0) < 0) refuse("--threads must be 0 or more");
+  check_outputs({{"-o", options.output}}, {{"BUFFERS", options.file}});
   *request.mutable_file() = file_at(options.file);
   if (options.rank) request.set_rank(*options.rank);
   if (options.capacity) request.set_capacity(size_of_flag(*options.capacity, "--capacity"));

@@ -71,6 +71,15 @@ std::string comparison_text(const v1::PlanSummary& own, const v1::PlanSummary& o
 std::string why_not_report(const v1::WhyNot& answer, const v1::PlanSummary& own) {
   const std::string pins = pin_flags(answer.pins());
   std::string report = fmt::format("Why not {}\n", pins.empty() ? "search again" : pins);
+  if (const v1::Estimate& estimate = own.estimate(); !estimate.fits()) {
+    report += fmt::format("  This plan does not fit: it is {} over the limit of {}.\n",
+                          bytes_text(estimate.peak_memory_bytes() - estimate.memory_limit_bytes()),
+                          bytes_text(estimate.memory_limit_bytes()));
+  }
+  if (!own.classic() && own.degrees().tp() > 1 && answer.pins().tp() == own.degrees().tp()) {
+    report +=
+        "  This plan has that tp, but is not classic; a pinned tp allows only classic uses.\n";
+  }
   if (const std::string lifted = pin_flags(answer.lifted()); !lifted.empty()) {
     report += answer.has_plan()
                   ? fmt::format("  The plan's own {} had to give way.\n", lifted)

@@ -55,7 +55,10 @@ std::string calibration_report(const v1::CalibrateResponse& response) {
 void run_calibrate(const CommonOptions& common, const CalibrateOptions& options) {
   v1::CalibrateRequest request;
   *request.mutable_cluster() = cluster_source(options.cluster);
-  for (const std::string& log : options.logs) *request.add_logs() = file_at(log);
+  for (const std::string& log : options.logs) {
+    check_outputs({{"-o", options.output}}, {{"FILE", log}});  // the cluster file may be renewed
+    *request.add_logs() = file_at(log);
+  }
   v1::RunHints& hints = *request.mutable_hints();
   if (options.collective) {
     hints.set_collective(parse_choice<v1::StepKind>(*options.collective, "--collective"));

@@ -22,6 +22,7 @@ void run_diff(const CommonOptions& common, const DiffOptions& options) {
 
 void run_reprice(const CommonOptions& common, const RepriceOptions& options) {
   if (options.plan == "-" && options.cluster == "-") refuse("PLAN and --cluster cannot both be -");
+  check_outputs({{"-o", options.output}}, {{"--cluster", options.cluster}});  // PLAN may be renewed
   v1::RepriceRequest request;
   if (options.cluster) *request.mutable_cluster() = cluster_source(*options.cluster);
   if (options.inter_node_gbps) {

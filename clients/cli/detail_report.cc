@@ -181,7 +181,16 @@ std::string detail_report(const v1::Detail& detail) {
     const std::string reader = detail.is_parameter() ? "read by " + detail.op() + ": " : "";
     report += printable(fmt::format("  {}{}, {}", reader, detail.kind(), detail.rule())) + "\n";
   }
-  const Table collectives = collective_rows(detail.chosen());
+  if (const int others = detail.other_readers_size(); others > 0) {
+    report += fmt::format("  and by {}{}\n", printable(detail.other_readers(0)),
+                          others > 1 ? fmt::format(" and {} more", others - 1) : "");
+  }
+  Table collectives = collective_rows(detail.chosen());
+  if (detail.positions_size() > 1) {
+    collectives.push_back({"once a step",
+                           "sum over pipeline positions " + listed(detail.positions()),
+                           detail.name()});
+  }
   return fmt::format(
       "{}{}\n{}\n{}", report, operands_text(detail.chosen()),
       collectives.empty() ? "  It takes no collective.\n" : table_text(collectives, {.indent = 2}),

@@ -1,8 +1,5 @@
 #include "clients/cli/explain_command.h"
 
-#include <filesystem>
-#include <vector>
-
 #include "base/errors.h"
 #include "base/printable.h"
 #include "clients/cli/client.h"
@@ -15,39 +12,15 @@
 namespace shardplan::cli {
 namespace {
 
-// A path and the flag that gave it.
-struct NamedPath {
-  std::string_view flag;
-  std::optional<std::string> path;
-};
-
-bool is_one_file(const std::string& first, const std::string& second) {
-  namespace fs = std::filesystem;
-  if (first == "-" || second == "-") return false;
-  std::error_code unreadable;  // reading or writing says so
-  const fs::path resolved = fs::weakly_canonical(fs::absolute(first, unreadable), unreadable);
-  return !resolved.empty() &&
-         resolved == fs::weakly_canonical(fs::absolute(second, unreadable), unreadable);
-}
-
-// No output may take the place of an input or of another output.
 void check_explain_paths(const CommonOptions& common, const ExplainOptions& options) {
   if (options.plan == "-" && options.cluster == "-") refuse("PLAN and --cluster cannot both be -");
   if (options.html == "-" && options.trace == "-") refuse("--html and --trace cannot both be -");
-  std::vector<NamedPath> taken = {{"PLAN", options.plan}, {"--cluster", options.cluster}};
-  for (const NamedPath& output :
-       {NamedPath{"--html", options.html}, NamedPath{"--trace", options.trace}}) {
-    if (!output.path) continue;
-    if (output.path == "-" && common.json)
-      refuse("{} - and --json cannot both go to standard output", output.flag);
-    for (const NamedPath& other : taken) {
-      if (other.path && is_one_file(*other.path, *output.path)) {
-        refuse("{} would overwrite {}, which is the file of {}", output.flag, *output.path,
-               other.flag);
-      }
-    }
-    taken.push_back(output);
+  if (common.json && (options.html == "-" || options.trace == "-")) {
+    refuse("{} - and --json cannot both go to standard output",
+           options.html == "-" ? "--html" : "--trace");
   }
+  check_outputs({{"--html", options.html}, {"--trace", options.trace}},
+                {{"PLAN", options.plan}, {"--cluster", options.cluster}});
 }
 
 v1::ExplainRequest explain_request(const CommonOptions& common, const ExplainOptions& options) {

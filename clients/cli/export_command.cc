@@ -16,6 +16,7 @@ void run_export(const CommonOptions& common, const ExportOptions& options) {
   const std::string output = options.output.value_or("-");
   v1::ExportRequest request;
   request.set_target(parse_choice<v1::Target>(options.target, "--to"));
+  check_outputs({{"-o", options.output}}, {{"PLAN", options.plan}});
   *request.mutable_file() = file_at(options.plan);
   if (output != "-")
     request.set_file_name(printable(std::filesystem::path(output).filename().string()));

@@ -70,6 +70,14 @@ void replace_file(const fs::path& path, std::string_view content) {
   }
 }
 
+bool is_one_file(const std::string& first, const std::string& second) {
+  if (first == "-" || second == "-") return false;
+  std::error_code unreadable;  // reading or writing says so
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(first, unreadable), unreadable);
+  return !resolved.empty() &&
+         resolved == fs::weakly_canonical(fs::absolute(second, unreadable), unreadable);
+}
+
 }  // namespace
 
 std::string read_file(const std::string& path) {
@@ -77,6 +85,18 @@ std::string read_file(const std::string& path) {
     return path == "-" ? read_all(stdin, path) : read_all(open_file(path, "rb").get(), path);
   } catch (const std::system_error& error) {
     refuse("cannot read {}: {}", path, error.code().message());
+  }
+}
+
+void check_outputs(const std::vector<NamedPath>& outputs, std::vector<NamedPath> inputs) {
+  for (const NamedPath& output : outputs) {
+    if (!output.path) continue;
+    for (const NamedPath& other : inputs) {
+      if (!other.path || !is_one_file(*other.path, *output.path)) continue;
+      refuse("{} would overwrite {}, which is the file of {}", output.flag, *output.path,
+             other.flag);
+    }
+    inputs.push_back(output);
   }
 }
 

@@ -30,6 +30,8 @@ v1::PartitionRequest partition_request(const PartitionOptions& options) {
     request.mutable_cluster()->set_inter_node_gbps(*options.inter_node_gbps);
   }
   if (options.value_bytes) request.set_value_bytes(*options.value_bytes);
+  check_outputs({{"-o", options.output}},
+                {{"GRAPH", options.file}, {"--cluster", options.cluster}});
   *request.mutable_file() = file_at(options.file);
   return request;
 }

@@ -19,6 +19,8 @@ constexpr int kMostTablesShown = 30;
 
 v1::PlaceRequest place_request(const PlaceOptions& options) {
   v1::PlaceRequest request;
+  check_outputs({{"-o", options.output}},
+                {{"TABLES", options.file}, {"--cluster", options.cluster}});
   *request.mutable_file() = file_at(options.file);
   *request.mutable_cluster() = cluster_source(options.cluster);
   if (options.inter_node_gbps) {

@@ -24,7 +24,9 @@ v1::PlanRequest plan_request(const PlanOptions& options) {
   if (options.inter_node_gbps)
     request.mutable_cluster()->set_inter_node_gbps(*options.inter_node_gbps);
   *request.mutable_model() = model_source(options);
+  std::vector<NamedPath> inputs = {{"MODEL", model_path(options)}, {"--cluster", options.cluster}};
   for (const std::string& path : options.pins.strategy_files) {
+    inputs.push_back({"--strategy-file", path});
     *request.add_strategy_files() = file_at(path);
   }
   request.set_threads(options.threads.value_or(0));
@@ -34,6 +36,7 @@ v1::PlanRequest plan_request(const PlanOptions& options) {
     request.set_problem_format(path->ends_with(".gz") ? v1::PROBLEM_FORMAT_JSON_GZIP
                                                       : v1::PROBLEM_FORMAT_JSON);
   }
+  check_outputs({{"-o", options.output}, {"--write-problem", options.problem_output}}, inputs);
   return request;
 }
 

@@ -44,12 +44,15 @@ v1::LayoutPin layout_pin_of(const std::string& text) {
 
 }  // namespace
 
-v1::ModelSource model_source(const PlanOptions& options) {
+std::string model_path(const PlanOptions& options) {
   std::error_code unreadable;  // read_file says so
   const bool is_folder = options.model != "-" && fs::is_directory(options.model, unreadable);
+  return is_folder ? (fs::path(options.model) / "config.json").string() : options.model;
+}
+
+v1::ModelSource model_source(const PlanOptions& options) {
   v1::ModelSource source;
-  *source.mutable_file() =
-      model_file_at(is_folder ? (fs::path(options.model) / "config.json").string() : options.model);
+  *source.mutable_file() = model_file_at(model_path(options));
   if (options.sequence_length) {
     source.set_sequence_length(positive(*options.sequence_length, "--seq-len"));
   }

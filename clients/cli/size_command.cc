@@ -63,6 +63,7 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
   const bool has_tokens = sizing.sequence_length() > 0;
   Table table = {{"Nodes", "Devices", "     Step", has_tokens ? " Tokens/s" : "Samples/s",
                   "Scaling", "  MFU", "    Memory", "Degrees"}};
+  std::string legend;
   std::string refusals;
   for (const v1::ClusterSize& size : sizing.sizes()) {
     Row row = {fmt::format("{:>5}", size.nodes()), fmt::format("{:>7}", size.devices())};
@@ -74,7 +75,8 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
                              fmt::format("{:>6.0f}%", 100 * size.scaling()),
                              fmt::format("{:>4.0f}%", 100 * estimate.mfu()),
                              fmt::format("{:>10}", bytes_text(estimate.peak_memory_bytes())),
-                             degrees_text(size.degrees())});
+                             degrees_text(size.degrees()) + (size.classic() ? "" : " *")});
+      if (!size.classic()) legend = "* not a classic layout\n";
     } else {
       row.emplace_back("  no plan");
       refusals += fmt::format("On {}, {}\n", counted(size.nodes(), "node"),
@@ -82,7 +84,7 @@ std::string sizes_report(const v1::SizeResponse& sizing) {
     }
     table.push_back(std::move(row));
   }
-  return table_text(table) + (refusals.empty() ? "" : "\n" + refusals);
+  return table_text(table) + legend + (refusals.empty() ? "" : "\n" + refusals);
 }
 
 std::string size_report(const v1::SizeResponse& sizing) {

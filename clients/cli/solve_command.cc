@@ -20,6 +20,7 @@ constexpr int kMostStrategiesShown = 20;
 v1::SolveRequest solve_request(const SolveOptions& options,
                                std::chrono::steady_clock::time_point start) {
   v1::SolveRequest request;
+  check_outputs({{"-o", options.output}}, {{"PROBLEM", options.problem}});
   *request.mutable_file() = file_at(options.problem);
   if (options.work) request.set_work_budget(*options.work);
   if (options.searches) request.set_searches(*options.searches);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -150,6 +151,21 @@ class Judge {
   Choice chosen_;
 };
 
+void add_readers(Detail& detail, const Plan& plan) {
+  std::set<int> positions;
+  for (int stage = 0; stage < count(plan.stages); ++stage) {
+    for (const Block& block : plan.stages[stage].blocks) {
+      for (const Instruction& instruction : block.instructions) {
+        const Operator& op = plan.graph.operators[instruction.op];
+        if (std::ranges::count(op.inputs, detail.named.tensor) == 0) continue;
+        if (instruction.op != detail.named.op) detail.other_readers.push_back(instruction.op);
+        positions.insert(static_cast<int>(stage % plan.degrees.pp));
+      }
+    }
+  }
+  detail.positions.assign(positions.begin(), positions.end());
+}
+
 }  // namespace
 
 Detail detail_of(const Plan& plan, const Decisions& decisions, const Pins& pins,
@@ -158,6 +174,7 @@ Detail detail_of(const Plan& plan, const Decisions& decisions, const Pins& pins,
   Detail detail = {.named = find_named(plan.graph, decisions.stand_ins, name, stop)};
   const Named& named = detail.named;
   detail.repeats = model.folded.copies[decisions.stand_ins[named.tensor]];
+  if (named.is_parameter) add_readers(detail, plan);
   OperatorId op = kNoOperator;
   if (named.op != kNoOperator) {
     op = model.producers[decisions.stand_ins[plan.graph.operators[named.op].outputs[0]]];

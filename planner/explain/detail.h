@@ -31,7 +31,9 @@ struct Alternative {
 struct Detail {
   Named named;
   int repeats = 1;
-  std::string rule;  // of the named operator, if there is one
+  std::string rule;                       // of the named operator, if there is one
+  std::vector<OperatorId> other_readers;  // of a parameter
+  std::vector<int> positions;             // along the pipeline, that store a parameter; rising
   Choice chosen;
   std::vector<Alternative> alternatives;  // the fastest first
   int unlisted = 0;

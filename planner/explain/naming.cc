@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "base/errors.h"
+#include "base/printable.h"
 #include "base/spelling.h"
 #include "base/text.h"
 #include "planner/search/layout_pins.h"
@@ -89,7 +90,7 @@ TensorId tensor_meant(const Graph& graph, std::span<const TensorId> stand_ins,
   const std::vector<NameEntry> entries = all_names(graph);
   std::vector<NameEntry> fitting;
   for (const NameEntry entry : entries) {
-    if (*entry.name == text) return entry.tensor;
+    if (*entry.name == text || printable(*entry.name) == text) return entry.tensor;
     if (entry.name->ends_with("." + text) || matches_glob(text, *entry.name)) {
       fitting.push_back(entry);
     }
@@ -104,12 +105,14 @@ TensorId tensor_meant(const Graph& graph, std::span<const TensorId> stand_ins,
          listed_names(first_unlike(by_likeness(entries, text, stop), stand_ins)));
 }
 
-// A pin's glob ends at its first `=`.
+// A pin's glob ends at its first `=`, and what is printed as an escape cannot be pasted.
 std::string literal_glob(std::string_view text) {
+  const bool has_escapes = printable(text) != text;
   std::string glob;
   for (const char letter : text) {
     if (std::string_view("*?[\\").find(letter) != std::string_view::npos) glob += '\\';
-    glob += letter == '=' ? '?' : letter;
+    const bool is_ascii_text = letter >= ' ' && letter <= '~';
+    glob += letter == '=' || (has_escapes && !is_ascii_text) ? '?' : letter;
   }
   return glob;
 }

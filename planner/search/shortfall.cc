@@ -68,7 +68,7 @@ std::vector<std::string> remedies(const Subject& subject, const Estimate& estima
   if (subject.longest_sequence > 1 && memory.activations + memory.logits > over) {
     found.emplace_back("a shorter sequence");
   }
-  found.emplace_back("more nodes (`shardplan size` finds the fewest that fit)");
+  found.emplace_back(kMoreNodes);
   return found;
 }
 

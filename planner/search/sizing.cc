@@ -10,6 +10,7 @@
 #include "base/errors.h"
 #include "base/text.h"
 #include "planner/cost/training_state.h"
+#include "planner/search/shortfall.h"
 
 namespace shardplan {
 namespace {
@@ -89,9 +90,13 @@ class Trials {
   [[noreturn]] void give_up(int64_t smallest, int64_t max_nodes) {
     const std::string refusal = at(smallest).refusal.value_or("");
     if (!largest_short_) throw BadInput(refusal);
+    std::string shortfall = at(*largest_short_).refusal.value_or("");
+    if (const size_t remedy = shortfall.rfind(kMoreNodes); remedy != std::string::npos) {
+      shortfall.replace(remedy, kMoreNodes.size(), "more nodes (--max-nodes)");
+    }
     throw NoSolution(fmt::format("no size that was tried, up to {}, fits.\nOn {}, {}",
                                  counted(max_nodes, "node"), counted(*largest_short_, "node"),
-                                 at(*largest_short_).refusal.value_or("")));
+                                 shortfall));
   }
 
  private:
@@ -102,6 +107,7 @@ class Trials {
     warnings_[nodes] = std::move(plan.warnings);
     return {.nodes = nodes,
             .degrees = plan.degrees,
+            .classic = plan.classic,
             .estimate = plan.estimate,
             .samples_per_second = static_cast<double>(global_batch_) / plan.estimate.step_seconds};
   } catch (const NoSolution& shortfall) {

@@ -25,6 +25,7 @@ struct ClusterSize {
   int64_t nodes = 0;
   std::optional<std::string> refusal;  // why there is none; the rest is then unset
   Degrees degrees;
+  bool classic = false;
   Estimate estimate;
   double samples_per_second = 0;
   double scaling = 0;  // throughput per device, over that of the size where it is highest

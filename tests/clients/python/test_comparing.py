@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from saved_plans import JOB, LLAMA, command
+from saved_plans import EXAMPLES, JOB, LLAMA, command
 
 import shardplan
 from shardplan.v1 import diff_pb2
@@ -37,6 +37,14 @@ def test_slower_links_cost_time_and_a_lower_limit_the_fit(client, saved):
     assert after.time.parameter_traffic > before.time.parameter_traffic
     assert after.time.compute == before.time.compute
     assert before.fits and not after.fits
+
+
+def test_a_plans_limit_goes_with_it_only_to_a_device_that_has_that_much(client):
+    plan = client.estimate(LLAMA, "h100:2x8", **JOB, zero=1, memory_limit="78GiB")
+    assert client.reprice(plan, "h200:2x8").estimate.memory_limit_bytes == 78 * 2**30
+    moved = client.reprice(plan, "a100-40gb:2x8")
+    assert plan.estimate.fits and not moved.estimate.fits
+    assert moved == client.estimate(LLAMA, "a100-40gb:2x8", **JOB, zero=1)
 
 
 def test_repricing_for_another_number_of_devices_is_bad_input(saved):
@@ -117,6 +125,20 @@ def test_a_printed_sizing_has_a_row_for_each_size():
 def test_size_refuses_with_the_cause(flags, status, message):
     outcome = command("size", LLAMA, "--global-batch", 8, *flags)
     assert outcome.returncode == status and message in outcome.stderr
+
+
+def test_size_marks_the_plans_that_are_not_classic(client):
+    model, job = EXAMPLES / "gpt2.json", {"global_batch": 1}
+    sizing = client.size(model, device="h100", devices_per_node=5, nodes=[1, 2], **job)
+    marks = [size.classic for size in sizing.sizes]
+    assert marks == [client.plan(model, f"h100:{n}x5", **job).classic for n in (1, 2)]
+    assert not all(marks)
+
+
+def test_a_sizing_that_fails_names_the_flag_that_bounds_it():
+    outcome = command("size", LLAMA, *"--device cpu --global-batch 8 --max-nodes 1".split())
+    assert outcome.returncode == 3
+    assert outcome.stderr.endswith("more nodes (--max-nodes).\n")
 
 
 def test_size_takes_a_device_or_a_cluster(client):

@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from saved_plans import JOB, LLAMA, command
+from saved_plans import EXAMPLES, JOB, LLAMA, command
 
 import shardplan
 from shardplan.v1 import job_pb2
@@ -107,6 +107,36 @@ def test_a_plans_warnings_reach_its_explanation(client, saved):
 def test_pins_that_cannot_work_are_an_answer(saved, pins, cause):
     report = printed(saved, "free.json", "--why-not", *pins.split())
     assert cause in report.partition("It cannot work: ")[2]
+
+
+def test_why_not_says_if_the_plan_itself_does_not_fit(saved):
+    words = ("--why-not", "--zero", "3")
+    assert "does not fit" not in printed(saved, "free.json", *words)
+    assert "does not fit" in printed(saved, "free.json", "--cluster", "a100-40gb:2x8", *words)
+
+
+def test_why_not_says_that_a_pinned_tp_is_classic(client, saved):
+    plan = client.plan(EXAMPLES / "gpt2.json", "h100:2x5", global_batch=1)
+    shardplan.save_plan(plan, saved / "uneven.json")
+    answer = printed(saved, "uneven.json", "--why-not", "--tp", plan.degrees.tp)
+    assert "a pinned tp allows only classic uses" in answer
+
+
+def test_a_tied_parameter_has_all_its_readers_and_positions(client, saved):
+    plan = client.estimate(EXAMPLES / "gpt2.json", "h100:1x3", global_batch=6, pp=3)
+    tied = client.explain(plan, detail="lm_head.weight").detail
+    assert (tied.op, tied.other_readers, tied.positions) == ("transformer.wte", ["lm_head"], [0, 2])
+    shardplan.save_plan(plan, saved / "tied.json")
+    assert "pipeline positions 0, 2" in printed(saved, "tied.json", "--detail", "wte.weight")
+
+
+def test_a_name_with_control_characters_can_be_given_and_pinned(client, saved):
+    text = (EXAMPLES / "mlp.graph.json").read_text()
+    name = "d\x1b[31m\n\u202e.weight"
+    (saved / "odd.graph.json").write_text(text.replace('"down.weight"', json.dumps(name)))
+    shardplan.save_plan(client.plan(saved / "odd.graph.json", "h100:1x4"), saved / "odd.json")
+    offer = re.search("--why-not .*", printed(saved, "odd.json", "--detail", name))[0]
+    assert "Why not" in printed(saved, "odd.json", *shlex.split(offer))
 
 
 def test_each_pin_that_a_detail_offers_can_be_pasted(saved):

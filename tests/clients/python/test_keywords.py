@@ -11,6 +11,7 @@ from help_pages import commands, program
 
 import shardplan
 from shardplan.keywords import keyword_types, size_in_bytes
+from shardplan.plan_request import PinOptions
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 PLAN = EXAMPLES.parent / "tests/compatibility/files/0.1/searched.plan.json"
@@ -46,6 +47,7 @@ NOT_IN_PYTHON = {
     "estimate": {"--output"},
     "reprice": {"--output"},
     "diff": {"--all"},  # the answer has all
+    "explain": {"--all"},
     "place": {"--output"},
     "solve": {"--output"},
     "partition": {"--output"},
@@ -105,6 +107,8 @@ def test_each_flag_is_a_keyword():
         keywords = keyword_types(METHODS[name])
         if "request" in keywords:  # the message has all
             continue
+        if "why_not" in keywords:  # which holds the pins
+            keywords = keywords | PinOptions.__annotations__
         flags = {flag.name for flag in each[name].flags if flag not in shared}
         lacking = {
             flag
