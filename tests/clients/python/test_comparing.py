@@ -136,7 +136,7 @@ def test_size_marks_the_plans_that_are_not_classic(client):
 
 
 def test_a_sizing_that_fails_names_the_flag_that_bounds_it():
-    outcome = command("size", LLAMA, *"--device cpu --global-batch 8 --max-nodes 1".split())
+    outcome = command("size", LLAMA, "--device", "cpu", "--global-batch", 8, "--max-nodes", 1)
     assert outcome.returncode == 3
     assert outcome.stderr.endswith("more nodes (--max-nodes).\n")
 
