@@ -7,13 +7,21 @@ from browser import run_shardplan, set_theme, set_window
 
 DATA = re.compile(r'(?<=type="application/json">).*?(?=</script>)', re.DOTALL)
 
+# Reads a copy, since Chromium warns of a canvas that is read more than once.
+READ_PIXELS = """
+function readPixels(canvas) {
+  const pen = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+  pen.drawImage(canvas, 0, 0);
+  return new Uint32Array(pen.getImageData(0, 0, canvas.width, canvas.height).data.buffer);
+}
+"""
+
 # Finds the pixels that have the chosen device's color, points at them, and returns their ranks.
 LIT_RANKS = """
 const map = document.getElementById("device-map");
 const box = map.getBoundingClientRect();
 const ring = document.getElementById("device-cursor").getBoundingClientRect();
-const pixels = new Uint32Array(
-  map.getContext("2d").getImageData(0, 0, map.width, map.height).data.buffer);
+const pixels = readPixels(map);
 const at = (x, y) => pixels[Math.floor(y) * map.width + Math.floor(x)];
 const aboveLabel = ring.width > 20 ? ring.width / 3 : 0;
 const color = at(ring.x + ring.width / 2 - box.x, ring.y + ring.width / 2 - aboveLabel - box.y);
@@ -41,9 +49,7 @@ const [id, name] = arguments;
 const hex = getComputedStyle(document.body).getPropertyValue("--" + name).trim();
 const rgba = [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 const color = new Uint32Array(Uint8Array.from([...rgba, 255]).buffer)[0];
-const canvas = document.getElementById(id);
-const image = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-return new Uint32Array(image.data.buffer).filter((pixel) => pixel === color).length;
+return readPixels(document.getElementById(id)).filter((pixel) => pixel === color).length;
 """
 
 
@@ -111,10 +117,10 @@ class Reader:
 
     def lit_with(self, rank):
         self.enter("#rank", rank)
-        return self.run(LIT_RANKS)
+        return self.run(READ_PIXELS + LIT_RANKS)
 
     def pixels_of(self, canvas, color):
-        return self.run(PIXELS_OF, canvas, color)
+        return self.run(READ_PIXELS + PIXELS_OF, canvas, color)
 
     def complaints(self):
         """The console's errors and warnings since the last call."""

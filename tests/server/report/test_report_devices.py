@@ -33,7 +33,8 @@ def pieces_of(member):
 
 def check_shards(reader, matrix, shape, layout, ranks):
     """The lit tensor, on some ranks of one position along the pipeline."""
-    flags = ("--layout", layout, "--shape", ",".join(map(str, shape)))
+    split = layout.partition("/sum=")[0]  # the holders of a slice's terms are lit together
+    flags = ("--layout", split, "--shape", ",".join(map(str, shape)))
     answer = groups_of(matrix, *flags)
     members = {member["rank"]: member for member in answer["members"]}
     order = list(members)
