@@ -71,7 +71,8 @@ void check_flag_words(const CLI::App& command, const Words& words) {
     check_switch_word(command, word);
     const CLI::Option* option = command.get_option_no_throw(word);
     if (option == nullptr || option->get_items_expected_min() == 0) continue;
-    if (++i == words.size() || has_long_flag(command, words[i].substr(0, words[i].find('=')))) {
+    ++i;
+    if (i == words.size() || has_long_flag(command, words[i].substr(0, words[i].find('=')))) {
       refuse("{} needs a value: {} {}", word, word, option->get_type_name());
     }
   }
@@ -108,19 +109,20 @@ std::string hint_for_flag(const CLI::App& app, const CLI::App& command, const st
          suggestion(stray, known));
 }
 
-// The one that a command line names, or else the program itself.
-const CLI::App& command_named_in(const CLI::App& app, const Words& words) {
+// The one that a command line names, if any.
+const CLI::App* command_named_in(const CLI::App& app, const Words& words) {
   for (const CLI::App* command : app.get_subcommands({})) {
-    if (!words.empty() && command->get_name() == words.front()) return *command;
+    if (!words.empty() && command->get_name() == words.front()) return command;
   }
-  return app;
+  return nullptr;
 }
 
 }  // namespace
 
 bool parse_command_line(CLI::App& app, int argc, char** argv) {
   const Words words(argv + std::min(argc, 1), argv + argc);
-  check_flag_words(command_named_in(app, words), words);
+  const CLI::App* command = command_named_in(app, words);
+  check_flag_words(command != nullptr ? *command : app, words);
   try {
     app.parse(argc, argv);
     return true;

@@ -268,8 +268,8 @@ onnx_import::Model parse_onnx(std::string_view content, const std::stop_token& s
   onnx::ModelProto proto;
   if (!proto.ParseFromString(without_weights(content))) refuse("this ONNX file is damaged");
   if (proto.opset_import().empty()) refuse("this ONNX file names no opset; is it cut short?");
-  Model model = {printable(checked_name(proto.graph().name())),
-                 standard_opset(proto.opset_import()), body_of(proto.graph(), stop)};
+  onnx_import::Model model = {printable(checked_name(proto.graph().name())),
+                              standard_opset(proto.opset_import()), body_of(proto.graph(), stop)};
   for (const onnx::FunctionProto& function : proto.functions()) add_function(model, function, stop);
   return model;
 }

@@ -91,10 +91,10 @@ std::string read_file(const std::string& path) {
 void check_outputs(const std::vector<NamedPath>& outputs, std::vector<NamedPath> inputs) {
   for (const NamedPath& output : outputs) {
     if (!output.path) continue;
+    const std::string& path = *output.path;
     for (const NamedPath& other : inputs) {
-      if (!other.path || !is_one_file(*other.path, *output.path)) continue;
-      refuse("{} would overwrite {}, which is the file of {}", output.flag, *output.path,
-             other.flag);
+      if (!is_one_file(other.path.value_or("-"), path)) continue;
+      refuse("{} would overwrite {}, which is the file of {}", output.flag, path, other.flag);
     }
     inputs.push_back(output);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "base/errors.h"
@@ -119,8 +120,8 @@ class CollectiveCounter {
         .seconds = send.seconds,
         .between_nodes = send.between_nodes};
     // The newest leads: the others only pass through.
-    for (auto tensor = sent.rbegin(); tensor != sent.rend(); ++tensor) {
-      collective.tensors.push_back(decisions_.stand_ins[tensor->tensor]);
+    for (const SentTensor& one : std::views::reverse(sent)) {
+      collective.tensors.push_back(decisions_.stand_ins[one.tensor]);
     }
     for (const Pass pass : {Pass::kForward, Pass::kBackward}) {
       collective.pass = pass;

@@ -107,6 +107,7 @@ class Judge {
 
   std::optional<std::string> pin_against(const Variant& variant, const Choices& choices) const {
     std::vector<std::pair<TensorId, OperatorId>> touched;  // with their writers
+    touched.reserve(chosen_.outputs.size() + chosen_.parameters.size());
     for (const ChosenOperand& output : chosen_.outputs)
       touched.emplace_back(output.tensor, named_.op);
     for (const ChosenStorage& stored : chosen_.parameters) {

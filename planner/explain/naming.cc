@@ -160,7 +160,7 @@ std::optional<std::string> glob_for(const Graph& graph, std::span<const TensorId
   for (TensorId id = 0; id < count(graph.tensors); ++id) {
     if (stand_ins[id] == stand_ins[named.tensor]) names.push_back(graph.tensors[id].name);
   }
-  const std::string glob = glob_over(names);
+  std::string glob = glob_over(names);
   const std::vector<OperatorId> writers = producers(graph);
   for (TensorId id = 0; id < count(graph.tensors); ++id) {
     const bool is_unlike = graph.tensors[id].shape != graph.tensors[named.tensor].shape;

@@ -67,8 +67,8 @@ int64_t checked_max_nodes(const SizesToTry& asked, const Cluster& cluster) {
 // Plans each size once.
 class Trials {
  public:
-  Trials(const Graph& graph, const Job& job, const Pins& pins, const SearchOptions& options)
-      : graph_(graph), job_(job), pins_(pins), options_(options) {}
+  Trials(const Graph& graph, Job job, const Pins& pins, const SearchOptions& options)
+      : graph_(graph), job_(std::move(job)), pins_(pins), options_(options) {}
 
   const ClusterSize& at(int64_t nodes) {
     if (!sizes_.contains(nodes)) sizes_[nodes] = plan_on(nodes);

@@ -82,10 +82,11 @@ int check_alternatives_are_plans(const Plan& plan, const std::string& name) {
           forward_collectives_to(plan, detail.named.op, input));
   }
   std::vector<Estimate> priced;
+  priced.reserve(detail.alternatives.size());
   for (const Alternative& one : detail.alternatives) priced.push_back(one.choice.estimate);
   std::vector<Estimate> read_back;
   for (const Plan& other : plans_with_variants(plan, detail.named)) {
-    CHECK(plan_faults(other) == std::vector<std::string>());
+    CHECK_THAT(plan_faults(other), Catch::Equals(std::vector<std::string>()));
     CHECK(other.stages != plan.stages);
     read_back.push_back(repriced(other, other.job).estimate);
   }
@@ -116,7 +117,7 @@ TEST_CASE("alternatives compute what the unsharded graph does") {
   CHECK(!others.empty());
   for (const Plan& other : others) {
     const Verification verification = verify(other, 0);
-    CHECK(verification.faults == std::vector<std::string>());
+    CHECK_THAT(verification.faults, Catch::Equals(std::vector<std::string>()));
     CHECK(verification.simulation);
   }
 }

@@ -100,7 +100,7 @@ TEST_CASE("a very long step is played whole, and listed in part") {
       classic_plan(llama({.layers = 8}), job_on("h100:1x4", 50'000), {.pp = 4}));
   const StepTimeline timeline = played(explained);
   const Track& first = timeline.tracks[0];
-  CHECK(4 * count(first.turns) == kMostListedTurns);
+  CHECK(4 * std::ssize(first.turns) == kMostListedTurns);
   CHECK((count(first.turns) / 2) + timeline.skipped_micro_batches == 50'000);
   CHECK(first.turns.back().turn.micro_batch == 49'999);
   CHECK(count(first.held) <= (2 * kCurvePeriods) + 4);
