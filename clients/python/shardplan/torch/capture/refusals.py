@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -115,7 +116,8 @@ def _custom_functions(loss: Tensor) -> list[str]:
             continue
         seen.add(node)
         pending.extend(earlier for earlier, _ in node.next_functions)
-    names = {node._forward_cls.__name__ for node in seen if isinstance(node, BackwardCFunction)}
+    custom: list[Any] = [node for node in seen if isinstance(node, BackwardCFunction)]
+    names = {node._forward_cls.__name__ for node in custom}
     return sorted(name for name in names if not name.startswith("GeneratedBackwardFor_"))
 
 
